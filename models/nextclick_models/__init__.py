@@ -1,0 +1,1 @@
+"""The mathematics of nextclick, on integer ids: no Ray, no files, no HTTP."""

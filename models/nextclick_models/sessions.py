@@ -1,0 +1,91 @@
+"""Ragged sessions and their prefixes, in NumPy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+
+UNKNOWN = -1  # an item or user outside the vocabulary, or no user at all
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    """Where each run starts when runs of these lengths lie end to end, then where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spread(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """Every position in the ranges [start, start + length), and the range that each belongs to."""
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return np.arange(len(owner)) + (starts - offsets_of(lengths)[:-1])[owner], owner
+
+
+@dataclass(frozen=True)
+class Prefixes:
+    """What a model is asked about. Prefix i is `items[starts[i]:ends[i]]`; prefixes share `items`."""
+
+    items: Ints
+    starts: Ints
+    ends: Ints
+    users: Ints
+
+    @classmethod
+    def of(cls, sessions: Sequence[Sequence[int]], users: Sequence[int] | None = None) -> "Prefixes":
+        offsets = offsets_of(np.fromiter(map(len, sessions), np.int64, len(sessions)))
+        items = np.fromiter(chain.from_iterable(sessions), np.int64, offsets[-1])
+        owners = np.full(len(sessions), UNKNOWN) if users is None else np.array(users, np.int64)
+        return cls(items, offsets[:-1], offsets[1:], owners)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | NDArray) -> "Prefixes":
+        return Prefixes(self.items, self.starts[rows], self.ends[rows], self.users[rows])
+
+    @property
+    def lengths(self) -> Ints:
+        return self.ends - self.starts
+
+    def latest(self, clicks: int) -> "Prefixes":
+        return Prefixes(self.items, np.maximum(self.starts, self.ends - clicks), self.ends, self.users)
+
+    def clicks(self) -> tuple[Ints, Ints]:
+        """The items of all prefixes end to end, and the prefix that each belongs to."""
+        positions, owner = spread(self.starts, self.lengths)
+        return self.items[positions], owner
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """Whole sessions, oldest first. Session i is `items[offsets[i]:offsets[i + 1]]`."""
+
+    items: Ints
+    offsets: Ints
+    users: Ints
+    clock: NDArray[np.float64]  # when each ended: in seconds, or its place in the log where that has no times
+
+    @classmethod
+    def of(cls, sessions: Sequence[Sequence[int]], users: Sequence[int] | None = None, start: float = 0) -> "Sessions":
+        whole = Prefixes.of(sessions, users)
+        return cls(whole.items, offsets_of(whole.lengths), whole.users, start + np.arange(len(sessions), dtype=float))
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def examples(self) -> tuple[Prefixes, Ints]:
+        """Each click after a session's first as a target, with the known items before it as its prefix."""
+        targets, session = spread(self.offsets[:-1] + 1, self.lengths - 1)
+        known = self.items != UNKNOWN
+        known_before = offsets_of(known.astype(np.int64))
+        starts = known_before[self.offsets[session]]
+        return Prefixes(self.items[known], starts, known_before[targets], self.users[session]), self.items[targets]

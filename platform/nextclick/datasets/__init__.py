@@ -1,0 +1,1 @@
+"""Clean events -> sessions, split by time, as Parquet shards; shards -> training batches."""

@@ -1,0 +1,27 @@
+"""Reading the versioned JSON manifests of datasets and models."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from nextclick.errors import UserError
+
+Manifest = TypeVar("Manifest", bound=BaseModel)
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def read_manifest(path: Path, schema: type[Manifest], newest_format: int) -> Manifest:
+    try:
+        text = path.read_bytes()
+        found = _Versioned.model_validate_json(text).format_version
+        if found > newest_format:
+            raise UserError(f"{path} has format {found}, and this nextclick reads up to {newest_format}: upgrade it.")
+        return schema.model_validate_json(text)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged: {UserError.of(error)}") from error
