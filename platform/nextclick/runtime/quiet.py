@@ -1,0 +1,29 @@
+"""Keeps Ray's own messages off the terminal. Failures still arrive as exceptions."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from nextclick.runtime.environment import environment
+
+
+def _discard(*_args: object, **_kwargs: object) -> None:
+    return None
+
+
+@contextmanager
+def quiet_ray() -> Iterator[None]:
+    with ExitStack() as stack:
+        # Ray's libraries reset their log levels when imported, but all reach the terminal through this handler.
+        stack.enter_context(patch("ray._private.log.PlainRayHandler.emit", _discard))
+        # The raylet's notices are printed, not logged.
+        stack.enter_context(patch("ray._private.worker.print_to_stdstream", _discard))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"ray(\.|$)")
+        # Ray Data reads the variable when imported, which takes too long to force on work that does not use it.
+        stack.enter_context(environment(RAY_DATA_DISABLE_PROGRESS_BARS="1"))
+        if data := sys.modules.get("ray.data"):
+            stack.enter_context(patch.object(data.DataContext.get_current(), "enable_progress_bars", False))
+        yield

@@ -1,0 +1,69 @@
+"""The Ray that a piece of work runs on."""
+
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from nextclick.errors import UserError
+
+CONNECT_TIMEOUT_SECONDS = 5
+
+
+@contextmanager
+def ray_session(address: str | None = None, *, min_cpus: int = 1) -> Iterator[None]:
+    """Run the block on the Ray that is already initialised, else on the cluster at `address`, else on a private one.
+
+    `address` defaults to RAY_ADDRESS. Only a private Ray is stopped afterwards, and only it looks at `min_cpus`.
+    Unless Ray was already initialised, nothing that Ray logs or that a worker prints reaches the terminal.
+    """
+    import ray
+
+    from nextclick.runtime.private import private_ray
+    from nextclick.runtime.quiet import quiet_ray
+
+    if ray.is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    with _signal_handlers_kept(), quiet_ray(), private_ray(min_cpus) if address == "local" else _cluster(address):
+        yield
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        if address != "auto":
+            _knock(address)
+        ray.init(address, configure_logging=False, log_to_driver=False)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot reach a Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself retries a dead address for minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.hostname is None or parts.port is None:
+        raise ValueError("expected HOST:PORT")
+    socket.create_connection((parts.hostname, parts.port), CONNECT_TIMEOUT_SECONDS).close()
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """`ray.init` takes over SIGTERM and Ray Train takes over SIGINT, and neither gives it back."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in handlers.items():
+                signal.signal(number, handler or signal.SIG_DFL)
