@@ -1,0 +1,1 @@
+"""Files and tables as they come -> clean events -> sessions. No Ray."""
