@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 from tempfile import TemporaryDirectory
 from unittest.mock import DEFAULT, patch
 
@@ -46,6 +47,11 @@ def private_ray(min_cpus: int) -> Iterator[None]:
             yield
         finally:
             _stop(daemons)
+
+
+def ray_is_on_loopback() -> bool:
+    """True of a private Ray, in its workers too, and never of a cluster of several machines."""
+    return ip_address(ray.util.get_node_ip_address()).is_loopback
 
 
 def usable_cpus() -> int:

@@ -1,6 +1,5 @@
 """How the workers of a TorchTrainer find each other."""
 
-from ipaddress import ip_address
 from pathlib import Path
 from uuid import uuid4
 
@@ -9,11 +8,12 @@ from ray.train._internal.base_worker_group import BaseWorkerGroup
 from ray.train.torch import TorchConfig
 from ray.train.torch.config import _set_torch_distributed_env_vars, _setup_torch_process_group, _TorchBackend
 
+from nextclick.runtime.private import ray_is_on_loopback
+
 
 def torch_config() -> TorchConfig:
     """The config for the Ray that this process is connected to. Call it inside `ray_session`."""
-    confined_to_this_machine = ip_address(ray.util.get_node_ip_address()).is_loopback
-    return FileStoreConfig() if confined_to_this_machine else TorchConfig()
+    return FileStoreConfig() if ray_is_on_loopback() else TorchConfig()
 
 
 class FileStoreConfig(TorchConfig):
