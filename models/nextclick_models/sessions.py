@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
+Arrays = dict[str, NDArray]  # a batch or a summary, in the form that travels between processes
 
 UNKNOWN = -1  # an item or user outside the vocabulary, or no user at all
 
@@ -41,6 +42,16 @@ class Prefixes:
         items = np.fromiter(chain.from_iterable(sessions), np.int64, offsets[-1])
         owners = np.full(len(sessions), UNKNOWN) if users is None else np.array(users, np.int64)
         return cls(items, offsets[:-1], offsets[1:], owners)
+
+    @classmethod
+    def join(cls, parts: Sequence["Prefixes"]) -> "Prefixes":
+        shifts = offsets_of(np.array([len(part.items) for part in parts]))[:-1]
+        return cls(
+            np.concatenate([part.items for part in parts]),
+            np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=True)]),
+            np.concatenate([part.ends + shift for part, shift in zip(parts, shifts, strict=True)]),
+            np.concatenate([part.users for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -81,6 +92,10 @@ class Sessions:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    def translate(self, items: Ints, users: Ints) -> "Sessions":
+        """The same sessions in another vocabulary, given each id's number there, or UNKNOWN."""
+        return Sessions(items[self.items], self.offsets, np.append(users, UNKNOWN)[self.users], self.clock)
 
     def examples(self) -> tuple[Prefixes, Ints]:
         """Each click after a session's first as a target, with the known items before it as its prefix."""

@@ -1,0 +1,106 @@
+"""What every model offers, whether it counts or learns."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from nextclick_models.counts import count_clicks
+from nextclick_models.ranking import Ranking, best
+from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions
+
+_SCORES_AT_ONCE = 1 << 23
+
+
+class Profile(NamedTuple):
+    """What settings may adapt to."""
+
+    examples: int  # to fit on
+    recent_span: float  # about how long the validation period lasts, on the clock of `Sessions`
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """A model's typed settings. Their defaults are its default recipe."""
+
+    def adapted(self, profile: Profile) -> Self:
+        """These settings, with those that were left to the log filled in."""
+        return self
+
+
+class Size(NamedTuple):
+    items: int
+    users: int = 0
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class Model(nn.Module, Generic[S]):
+    """A model learns from summaries of sessions (`absorb`), by gradient (see `NeuralModel`), or both.
+
+    All of its state is in `state_dict()`. Whatever grows with the vocabulary or the log is a buffer.
+    Call `eval()` after any change and before ranking. Prefixes given to it are never empty and hold known items only.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    paper_recipe: ClassVar[dict[str, Any]] = {}  # where the authors' settings differ from the defaults
+
+    clicks: Tensor  # [items]
+
+    def __init__(self, settings: S) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("clicks", torch.zeros(0, dtype=torch.int64))
+
+    @property
+    def item_count(self) -> int:
+        return len(self.clicks)
+
+    def grow(self, size: Size) -> None:
+        """Make room for a vocabulary that extends the present one. A new model's is empty."""
+        self.clicks = padded(self.clicks, size.items)
+
+    def summariser(self) -> Callable[[Sessions], Arrays]:
+        """A function for `absorb`'s input. It runs in other processes, so it must not hold the model."""
+        return count_clicks
+
+    def absorb(self, summary: Arrays) -> None:
+        """Take in the summary of further sessions."""
+        items, clicks = (torch.tensor(summary[key], device=self.clicks.device) for key in ("items", "clicks"))
+        self.clicks.index_add_(0, items, clicks)
+
+    def reindex(self) -> None:
+        """Rebuild any stored index after learning."""
+
+    def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
+        """[prefixes, items] for the whole catalogue, or [prefixes, among]. `among` is sorted and distinct."""
+        raise NotImplementedError
+
+    def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
+        """The best k by `scores`. A model may override it with a faster way to the same answer."""
+        return scan(self.scores, prefixes, k, among, self.item_count)
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        """Take over a `state_dict()`, whatever the size of its vocabulary."""
+        for name, buffer in list(self.named_buffers()):
+            if name in state and state[name].shape != buffer.shape:
+                owner, _, attribute = name.rpartition(".")
+                setattr(self.get_submodule(owner), attribute, buffer.new_empty(state[name].shape))
+        self.load_state_dict(state)
+
+
+def scan(
+    scores: Callable[[Prefixes, Ints | None], Floats], prefixes: Prefixes, k: int, among: Ints | None, items: int
+) -> Ranking:
+    """Score every item, or every one of `among`, a few prefixes at a time, and keep the best k."""
+    rows = max(16, _SCORES_AT_ONCE // items)
+    parts = [best(scores(prefixes[start : start + rows], among), k) for start in range(0, len(prefixes), rows)]
+    columns, kept = map(np.concatenate, zip(*parts, strict=True))
+    return Ranking(columns if among is None else among[columns], kept)
+
+
+def padded(rows: Tensor, count: int, fill: float = 0) -> Tensor:
+    return torch.cat([rows, rows.new_full((count - len(rows), *rows.shape[1:]), fill)])

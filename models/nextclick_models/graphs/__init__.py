@@ -1,0 +1,1 @@
+"""Sessions -> batched graphs, in vectorised NumPy. Importing these does not import PyTorch."""

@@ -1,0 +1,61 @@
+"""LESSR's two graphs: the edge-order preserving multigraph and the shortcut graph."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextclick_models.graphs.nodes import Nodes
+from nextclick_models.sessions import Arrays, Ints, Prefixes, offsets_of, spread
+
+
+def lessr_graphs(prefixes: Prefixes, shuffle_edges: bool = False) -> Arrays:
+    nodes = Nodes.of(prefixes)
+    return nodes.arrays() | multigraph(nodes, shuffle_edges) | shortcut_graph(nodes)
+
+
+def multigraph(nodes: Nodes, shuffle_edges: bool = False) -> Arrays:
+    """One edge for each transition, laid out so that a GRU can read all nodes' incoming edges in step.
+
+    `receivers` lists the nodes that have incoming edges, most edges first. `senders` holds the first edge of
+    each, then the second edge of those that have one, and so on; `step_sizes[k]` counts the k-th edges.
+    """
+    senders, receivers = nodes.transitions()
+    if shuffle_edges:
+        shuffled = np.argsort(_timeless_keys(nodes, senders), kind="stable")
+        senders, receivers = senders[shuffled], receivers[shuffled]
+    degree = np.bincount(receivers, minlength=len(nodes))
+    by_degree = np.argsort(-degree, kind="stable")
+    place = np.empty_like(by_degree)
+    place[by_degree] = np.arange(len(nodes))
+
+    grouped = np.argsort(receivers, kind="stable")
+    senders, receivers = senders[grouped], receivers[grouped]
+    step = np.arange(len(receivers)) - offsets_of(degree)[receivers]
+    step_sizes = np.bincount(step)
+    packed = np.empty_like(senders)
+    packed[offsets_of(step_sizes)[step] + place[receivers]] = senders
+    return {"senders": packed, "receivers": by_degree[: np.count_nonzero(degree)], "step_sizes": step_sizes}
+
+
+def shortcut_graph(nodes: Nodes) -> Arrays:
+    """An edge u -> v wherever u is clicked at some time before v, and a loop on each node. Sorted by v."""
+    clicks = np.arange(len(nodes.of_click))
+    first, last = np.full(len(nodes), len(clicks)), np.zeros(len(nodes), np.int64)
+    np.minimum.at(first, nodes.of_click, clicks)
+    np.maximum.at(last, nodes.of_click, clicks)
+    sizes = np.bincount(nodes.graph)
+    sources, targets = spread(offsets_of(sizes)[nodes.graph], sizes[nodes.graph])
+    earlier = first[sources] <= last[targets]  # equal only for a node and itself
+    return {"shortcut_sources": sources[earlier], "shortcut_targets": targets[earlier]}
+
+
+def _timeless_keys(nodes: Nodes, senders: Ints) -> NDArray[np.uint64]:
+    """Pseudo-random sort keys that depend on a prefix's set of items, but not on their order or on batch mates."""
+    hashes = _scramble(nodes.items.astype(np.uint64))
+    of_graph = np.add.reduceat(hashes, offsets_of(np.bincount(nodes.graph))[:-1])
+    return _scramble(hashes[senders] ^ of_graph[nodes.graph[senders]])
+
+
+def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    odd = np.uint64(0x9E3779B97F4A7C15)
+    mixed = (values + np.uint64(1)) * odd
+    return (mixed ^ (mixed >> np.uint64(32))) * odd

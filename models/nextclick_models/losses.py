@@ -1,0 +1,104 @@
+"""Softmax cross-entropy over the catalogue, exact or sampled. Both run through one chunked kernel."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nextclick_models.sessions import Ints
+
+_CHUNK_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 26}  # on a CPU, about what the last cache holds
+_MIN_CHUNK_ROWS = 32
+_MASKED = -1e30
+
+
+def full_softmax(queries: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
+    """The mean of -log softmax(queries @ vectors.T)[target], without ever holding that matrix."""
+    own = (queries * vectors.index_select(0, targets)).sum(1)
+    return _SoftmaxAgainst.apply(own, queries, vectors, None, targets, torch.ones_like(targets, dtype=torch.bool))
+
+
+class Negatives(NamedTuple):
+    items: Tensor  # sorted and distinct
+    log_weights: Tensor  # log(times drawn / times expected): the log-Q correction
+
+
+def sampled_softmax(
+    queries: Tensor, target_vectors: Tensor, targets: Tensor, negative_vectors: Tensor, negatives: Negatives
+) -> Tensor:
+    """`full_softmax` with its sum over the other items estimated, without bias, from shared negatives."""
+    own = (queries * target_vectors).sum(1)
+    column = torch.searchsorted(negatives.items, targets).clamp(max=len(negatives.items) - 1)
+    drawn = negatives.items[column] == targets
+    return _SoftmaxAgainst.apply(own, queries, negative_vectors, negatives.log_weights, column, drawn)
+
+
+class NegativeSampler:
+    """Draws items in proportion to clicks ** exponent, one from each of `count` equal slices of that mass."""
+
+    def __init__(self, clicks: Ints, exponent: float, count: int) -> None:
+        mass = np.maximum(clicks, 1) ** float(exponent)
+        self.expected = mass * (count / mass.sum())
+        self.bounds = np.cumsum(self.expected)[:-1]
+        self.count = count
+
+    def draw(self, device: torch.device) -> Negatives:
+        points = np.arange(self.count) + torch.rand(self.count, dtype=torch.float64).numpy()
+        items, times = np.unique(np.searchsorted(self.bounds, points, side="right"), return_counts=True)
+        log_weights = np.log(times / self.expected[items]).astype(np.float32)
+        return Negatives(*(torch.from_numpy(array).to(device, non_blocking=True) for array in (items, log_weights)))
+
+
+class _SoftmaxAgainst(torch.autograd.Function):
+    """mean_i softplus(logsumexp_j(q_i · c_j + bias_j) - own_i), leaving out j = column_i where `masked`.
+
+    Gradients are formed in the forward pass, a chunk of rows at a time, while the chunk is in cache.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any,
+        own: Tensor,
+        queries: Tensor,
+        candidates: Tensor,
+        bias: Tensor | None,
+        column: Tensor,
+        masked: Tensor,
+    ) -> Tensor:
+        device = queries.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else candidates.dtype
+        count = len(queries)
+        rows = min(count, max(_MIN_CHUNK_ROWS, _CHUNK_LOGITS[device] // len(candidates)))
+        with torch.autocast(device, enabled=False):
+            margins = torch.empty(count, dtype=candidates.dtype, device=queries.device)
+            query_gradient = torch.empty(queries.shape, dtype=candidates.dtype, device=queries.device)
+            candidate_gradient = torch.zeros_like(candidates)
+            queries, candidates = queries.to(dtype), candidates.to(dtype)
+            buffer = queries.new_empty(rows, len(candidates))
+            penalty = torch.where(masked, _MASKED, 0.0).to(margins.dtype)
+            for start in range(0, count, rows):
+                chunk = slice(start, start + rows)
+                logits = torch.mm(queries[chunk], candidates.T, out=buffer[: count - start]).to(margins.dtype)
+                if bias is not None:
+                    logits += bias
+                logits.scatter_add_(1, column[chunk, None], penalty[chunk, None])
+                peak = logits.amax(1, keepdim=True)
+                weights = logits.sub_(peak).exp_()
+                total = weights.sum(1, keepdim=True)
+                margins[chunk] = (peak + total.log()).squeeze(1) - own[chunk]
+                share = margins[chunk, None].sigmoid() / (total * count)
+                weights = weights.to(dtype)
+                query_gradient[chunk] = (weights @ candidates) * share
+                scaled = (queries[chunk] * share).to(dtype)
+                if dtype == candidate_gradient.dtype:
+                    candidate_gradient.addmm_(weights.T, scaled)
+                else:
+                    candidate_gradient += weights.T @ scaled
+        context.save_for_backward(-margins.sigmoid() / count, query_gradient, candidate_gradient)
+        return functional.softplus(margins).mean()
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * upstream for gradient in context.saved_tensors), None, None, None

@@ -1,0 +1,134 @@
+"""Models that encode a prefix as a vector and score it against a table of item vectors."""
+
+from collections.abc import Callable
+from typing import ClassVar, Literal, Self, TypeVar
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nextclick_models.contract import Model, Settings, Size, padded
+from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes
+
+Batch = dict[str, Tensor]
+
+
+class NeuralSettings(Settings, frozen=True):
+    dim: int = Field(100, ge=1, le=4096)
+    max_clicks: int = Field(20, ge=1, le=1000)  # the latest clicks of a prefix that the encoder reads
+    dropout: float = Field(0.2, ge=0, lt=1)
+    cosine_scale: float | None = Field(14.0, gt=0)  # None scores by plain dot products
+    item_deviation: float = Field(0.02, gt=0)  # of new item vectors
+    item_max_norm: float | None = Field(None, gt=0)
+
+    loss: Literal["sampled", "full"] = "sampled"
+    negatives: int = Field(2048, ge=1)
+    negative_exponent: float = Field(0.5, ge=0, le=1)  # negatives are drawn by clicks ** exponent
+    candidate_dropout: float = Field(0.0, ge=0, lt=1)
+
+    batch_size: int = Field(512, ge=2)  # over all workers
+    epochs: int = Field(5, ge=1)
+    patience: int = Field(2, ge=1)
+    min_steps: int = Field(64, ge=1)  # on a small log, batches shrink until an epoch has this many
+    schedule: Literal["linear", "constant", "tenth-every-3"] = "linear"
+    learning_rate: float = Field(0.003, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    optimiser: Literal["adamw", "adam"] = "adamw"  # "adam" adds the decay to the gradient, as an L2 penalty
+    item_learning_rate: float | None = Field(0.04, gt=0)  # row-wise Adagrad; None leaves items to `optimiser`
+    mixed_precision: bool | None = None  # bfloat16; None turns it on for GPUs that have it
+
+    warm_rate: float = Field(0.5, gt=0)  # share of the learning rates with which a later period is taken in
+    warm_epochs: int = Field(3, ge=1)
+    warm_replay: float = Field(1.0, ge=0)  # earlier examples mixed in for each new one
+
+    @model_validator(mode="after")
+    def _sampling_updates_rows(self) -> Self:
+        if self.loss == "sampled" and self.item_learning_rate is None:
+            raise ValueError("loss=sampled updates only the touched items, and needs an item_learning_rate")
+        return self
+
+
+N = TypeVar("N", bound=NeuralSettings)
+
+
+class NeuralModel(Model[N]):
+    """A subclass sets `encoder` and says how prefixes become its batch.
+
+    `encoder(vectors, batch)` gets one vector for each of `batch["items"]`, and returns [prefixes, dim]. The
+    item table stays outside it, so that a step reads, updates and sends only the rows that it touches.
+    """
+
+    run_length: ClassVar[int] = 1  # consecutive examples that are shuffled as one, for encoders that share their work
+
+    encoder: nn.Module
+    table: Tensor  # [items, dim]
+    squared_gradients: Tensor  # [items] Adagrad's sums; with them, later learning moves well-known items least
+
+    def __init__(self, settings: N) -> None:
+        super().__init__(settings)
+        self.register_buffer("table", torch.zeros(0, settings.dim))
+        self.register_buffer("squared_gradients", torch.zeros(0))
+        self._vectors: Tensor | None = None
+
+    def collator(self) -> Callable[[Prefixes], Arrays]:
+        """A function from prefixes to a batch. It runs in other processes, so it must not hold the model."""
+        raise NotImplementedError
+
+    def grow(self, size: Size) -> None:
+        fresh = torch.randn(size.items - self.item_count, self.settings.dim) * self.settings.item_deviation
+        self.table = torch.cat([self.table, self.within_norm(fresh).to(self.table.device)])
+        self.squared_gradients = padded(self.squared_gradients, size.items)
+        super().grow(size)
+
+    def within_norm(self, rows: Tensor) -> Tensor:
+        limit = self.settings.item_max_norm
+        return rows if limit is None else rows * (limit / rows.norm(dim=1, keepdim=True)).clamp(max=1)
+
+    def as_vectors(self, rows: Tensor) -> Tensor:
+        return rows if self.settings.cosine_scale is None else unit(rows)
+
+    def as_queries(self, encoded: Tensor) -> Tensor:
+        scale = self.settings.cosine_scale
+        return encoded if scale is None else unit(encoded) * scale
+
+    @property
+    def vectors(self) -> Tensor:
+        """The table as scoring sees it."""
+        if self._vectors is None:
+            self._vectors = self.as_vectors(self.table)
+        return self._vectors
+
+    def train(self, mode: bool = True) -> Self:
+        self._vectors = None
+        return super().train(mode)
+
+    @torch.no_grad()
+    def queries(self, prefixes: Prefixes) -> Tensor:
+        batch = as_batch(self.collator()(prefixes.latest(self.settings.max_clicks)), self.table.device)
+        return self.as_queries(self.encoder(self.vectors.index_select(0, batch["items"]), batch))
+
+    def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
+        vectors = self.vectors if among is None else self.vectors[torch.from_numpy(among)]
+        return (self.queries(prefixes) @ vectors.T).cpu().numpy()
+
+
+def as_batch(arrays: Arrays, device: torch.device) -> Batch:
+    """Arrays named `*_sizes` steer Python loops, so they stay on the host."""
+    tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
+    return {key: t if key.endswith("_sizes") else t.to(device, non_blocking=True) for key, t in tensors.items()}
+
+
+def unit(rows: Tensor) -> Tensor:
+    return rows * torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=1e-12).reciprocal()
+
+
+class Dropout(nn.Dropout):
+    """Dropout that draws 16 random bits an element, four at a time: on CPUs, drawing is most of its cost."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or self.p == 0 or input.is_cuda:
+            return functional.dropout(input, self.p, self.training)
+        words = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: input.numel()].view(input.shape).to(input.dtype)
+        return input * draws.ge_(self.p * 2**16 - 2**15).mul_(1 / (1 - self.p))

@@ -1,0 +1,66 @@
+"""The best k of each row of scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from nextclick_models.sessions import Floats, Ints
+
+
+class Ranking(NamedTuple):
+    """Both are [prefixes, k], best first. Equal scores are in the order of their items."""
+
+    items: Ints
+    scores: Floats
+
+
+_INSERTION_LIMIT = 256  # beyond it, sorting whole rows is faster
+_BLOCK = 64
+
+
+def best(scores: Floats, k: int) -> Ranking:
+    k = min(k, scores.shape[1])
+    columns = _insert_best(scores, k) if 0 < k <= _INSERTION_LIMIT else np.argsort(-scores, kind="stable")[:, :k]
+    return Ranking(columns, np.take_along_axis(scores, columns, 1))
+
+
+@njit(cache=True, nogil=True)
+def insert(items: Ints, scores: Floats, filled: int, item: int, score: float) -> int:
+    """Put an item into a best-first list, whose worst entry falls off when it is full. Returns the new fill."""
+    if filled == len(items):
+        if score <= scores[-1]:
+            return filled
+        filled -= 1
+    place = filled
+    while place > 0 and scores[place - 1] < score:
+        items[place], scores[place] = items[place - 1], scores[place - 1]
+        place -= 1
+    items[place], scores[place] = item, score
+    return filled + 1
+
+
+@njit(cache=True, nogil=True)
+def offer(items: Ints, scores: Floats, filled: int, row: Floats, labels: Ints) -> int:
+    """`insert` each score of a row under its label, skipping blocks in which nothing beats the list's worst."""
+    for start in range(0, len(row), _BLOCK):
+        block = row[start : start + _BLOCK]
+        if filled == len(items):
+            worst, better = scores[-1], False
+            for index in range(len(block)):  # branch-free, so that it vectorises
+                better |= block[index] > worst
+            if not better:
+                continue
+        for index in range(len(block)):
+            if filled < len(items) or block[index] > scores[-1]:
+                filled = insert(items, scores, filled, labels[start + index], block[index])
+    return filled
+
+
+@njit(cache=True, nogil=True)
+def _insert_best(scores: Floats, k: int) -> Ints:
+    columns = np.empty((len(scores), k), np.int64)
+    kept, labels = np.empty(k, np.float32), np.arange(scores.shape[1])
+    for row in range(len(scores)):
+        offer(columns[row], kept, 0, scores[row], labels)
+    return columns

@@ -1,0 +1,103 @@
+"""SR-GNN: Wu et al., "Session-based Recommendation with Graph Neural Networks"."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch_geometric.utils import scatter
+
+from nextclick_models.graphs.transitions import transition_graph
+from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
+from nextclick_models.sessions import Arrays, Prefixes
+
+
+class SrGnnSettings(NeuralSettings, frozen=True):
+    steps: int = Field(1, ge=1, le=16)
+    positions: bool = True  # a learned vector for each click's distance from the end; not in the paper
+
+
+class GatedStep(nn.Module):
+    """[nodes, dim] -> [nodes, dim].
+
+    a_i = [mean over j -> i of (W_in x_j + b_in); mean over i -> j of (W_out x_j + b_out)];  out_i = GRU(a_i, x_i)
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.incoming = nn.Linear(dim, dim)
+        self.outgoing = nn.Linear(dim, dim)
+        self.gru = nn.GRUCell(2 * dim, dim)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        senders, receivers = batch["senders"], batch["receivers"]
+        incoming = scatter(self.incoming(x.index_select(0, senders)), receivers, dim_size=len(x), reduce="mean")
+        outgoing = scatter(self.outgoing(x.index_select(0, receivers)), senders, dim_size=len(x), reduce="mean")
+        return self.gru(torch.cat([incoming, outgoing], 1), x)
+
+
+class HybridReadout(nn.Module):
+    """[clicks, dim] -> [prefixes, dim]. There is no softmax, so an item that is clicked twice counts twice.
+
+    α_t = qᵀσ(W_1 x_last + W_2 x_t + c);  s = W_3 [x_last; Σ_t α_t x_t] + b
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.last = nn.Linear(dim, dim)
+        self.click = nn.Linear(dim, dim, bias=False)
+        self.attention = nn.Linear(dim, 1, bias=False)
+        self.output = nn.Linear(2 * dim, dim)
+
+    def forward(self, clicks: Tensor, last: Tensor, graph: Tensor) -> Tensor:
+        weights = self.attention((self.last(last).index_select(0, graph) + self.click(clicks)).sigmoid_())
+        return self.output(torch.cat([last, scatter(weights * clicks, graph, dim_size=len(last))], 1))
+
+
+class SrGnnEncoder(nn.Module):
+    def __init__(self, settings: SrGnnSettings) -> None:
+        super().__init__()
+        self.steps = settings.steps
+        self.dropout = Dropout(settings.dropout)
+        self.gated = GatedStep(settings.dim)
+        self.readout = HybridReadout(settings.dim)
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(settings.dim**-0.5), settings.dim**-0.5)
+        self.positions = nn.Parameter(torch.zeros(settings.max_clicks, settings.dim)) if settings.positions else None
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        x = self.dropout(x)
+        for _ in range(self.steps):
+            x = self.gated(x, batch)
+        clicks = x.index_select(0, batch["click_node"])
+        if self.positions is not None:
+            clicks = clicks + self.positions.index_select(0, batch["click_age"])
+        return self.readout(clicks, x.index_select(0, batch["last"]), batch["click_graph"])
+
+
+class SrGnn(NeuralModel[SrGnnSettings]):
+    settings_type = SrGnnSettings
+    paper_recipe: ClassVar[dict[str, Any]] = {
+        "max_clicks": 200,
+        "dropout": 0.0,
+        "positions": False,
+        "cosine_scale": None,
+        "item_deviation": 300**-0.5,  # that of the authors' uniform ±1/√100
+        "loss": "full",
+        "candidate_dropout": 0.0,
+        "batch_size": 100,
+        "epochs": 30,
+        "schedule": "tenth-every-3",
+        "learning_rate": 1e-3,
+        "optimiser": "adam",
+        "weight_decay": 1e-5,
+        "item_learning_rate": None,
+    }
+
+    def __init__(self, settings: SrGnnSettings) -> None:
+        super().__init__(settings)
+        self.encoder = SrGnnEncoder(settings)
+
+    def collator(self) -> Callable[[Prefixes], Arrays]:
+        return transition_graph

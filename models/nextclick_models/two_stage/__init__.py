@@ -1,0 +1,1 @@
+"""The default model: a fast neural encoder retrieves, and a small network reranks with counted features."""

@@ -1,0 +1,40 @@
+"""Stage one's session encoder."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nextclick_models.neural import Batch, Dropout
+from nextclick_models.two_stage.settings import TwoStageSettings
+
+_ATTENTION_WIDTH = 32
+
+
+class MixEncoder(nn.Module):
+    """A weighted sum of a prefix's own item vectors. [clicks, dim] -> [prefixes, dim].
+
+    s = Σ_t exp(wᵀtanh(W_1 x_last + W_2 x_t + age_t + length) + b_age) x_t
+
+    Scores are cosines, so the weights need no normalising. Being a mix, s lies near the neighbours of its items.
+    """
+
+    def __init__(self, settings: TwoStageSettings) -> None:
+        super().__init__()
+        self.dropout = Dropout(settings.dropout)
+        self.project = nn.Linear(settings.dim, 2 * _ATTENTION_WIDTH, bias=False)
+        self.age = nn.Parameter(torch.randn(settings.max_clicks, _ATTENTION_WIDTH) * 0.1)
+        self.length = nn.Parameter(torch.zeros(settings.max_clicks + 1, _ATTENTION_WIDTH))
+        self.attention = nn.Parameter(torch.randn(_ATTENTION_WIDTH) * 0.1)
+        self.age_bias = nn.Parameter(-0.5 * torch.arange(settings.max_clicks).log1p())
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        x = self.dropout(x)
+        as_last, as_attended = self.project(x).chunk(2, 1)
+        of_prefix = as_last.index_select(0, batch["last"]) + self.length.index_select(0, batch["lengths"])
+        hidden = as_attended.index_select(0, batch["pair_click"]) + of_prefix.index_select(0, batch["pair_prefix"])
+        hidden += self.age.index_select(0, batch["pair_age"])
+        logits = torch.addmv(self.age_bias.index_select(0, batch["pair_age"]), hidden.tanh_(), self.attention)
+        weights = logits.to(x.dtype).clamp(-20, 20).exp()
+        return functional.embedding_bag(
+            batch["pair_click"], x, batch["first_pair"], mode="sum", per_sample_weights=weights
+        )

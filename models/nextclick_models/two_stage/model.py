@@ -1,0 +1,176 @@
+"""The two stages as one model."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextclick_models.contract import Model, Size, padded
+from nextclick_models.graphs.windows import click_windows
+from nextclick_models.neural import NeuralModel
+from nextclick_models.ranking import Ranking, best
+from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions
+from nextclick_models.two_stage import summary
+from nextclick_models.two_stage.encoder import MixEncoder
+from nextclick_models.two_stage.features import FEATURES, describe, item_features
+from nextclick_models.two_stage.item_graph import CHANNELS, ItemGraph, merge
+from nextclick_models.two_stage.ranker import Ranker
+from nextclick_models.two_stage.retrieval import Index
+from nextclick_models.two_stage.settings import TwoStageSettings
+from nextclick_models.two_stage.similar import similar_items
+
+_PREFIXES_AT_ONCE = 256
+_PREFIXES_IN_THREAD = 32
+
+
+class TwoStage(NeuralModel[TwoStageSettings]):
+    """One order over the catalogue for each prefix: the reranked head, then all the rest by stage one."""
+
+    settings_type = TwoStageSettings
+    run_length = 8
+
+    edge_offsets: Tensor
+    edge_neighbours: Tensor
+    edge_weights: Tensor
+    statistics: Tensor  # [items, STATISTICS]
+    histories: Tensor  # [users + 1, history]
+    clock: Tensor  # when the latest absorbed session ended
+    similar: Tensor  # [items, similar_items]
+
+    def __init__(self, settings: TwoStageSettings) -> None:
+        super().__init__(settings)
+        self.encoder = MixEncoder(settings)
+        self.ranker = Ranker(settings)
+        self.register_buffer("edge_offsets", torch.zeros(1, dtype=torch.int64))
+        self.register_buffer("edge_neighbours", torch.zeros(0, dtype=torch.int32))
+        self.register_buffer("edge_weights", torch.zeros(0, CHANNELS))
+        self.register_buffer("statistics", torch.zeros(0, summary.STATISTICS))
+        self.register_buffer("histories", torch.full((1, settings.history), UNKNOWN, dtype=torch.int32))
+        self.register_buffer("clock", torch.tensor(-torch.inf, dtype=torch.float64))
+        self.register_buffer("similar", torch.zeros(0, 0, dtype=torch.int32))
+        self._index: Index | None = None
+
+    def collator(self) -> Callable[[Prefixes], Arrays]:
+        return click_windows
+
+    def grow(self, size: Size) -> None:
+        super().grow(size)
+        self.edge_offsets = padded(self.edge_offsets, size.items + 1, int(self.edge_offsets[-1]))
+        self.statistics = padded(self.statistics, size.items)
+        self.histories = padded(self.histories, size.users + 1, UNKNOWN)
+        self.similar = padded(self.similar, size.items)  # until `reindex`, new items are reached through the graph
+
+    @property
+    def _horizon(self) -> float:
+        return self.settings.horizon or np.inf
+
+    def summariser(self) -> Callable[[Sessions], Arrays]:
+        neighbours, history = self.settings.graph_neighbours, self.settings.history
+        return partial(summary.summarise, horizon=self._horizon, neighbours=neighbours, history=history)
+
+    def absorb(self, summary_: Arrays) -> None:
+        super().absorb(summary_)
+        new = {key: np.require(array, requirements="W") for key, array in summary_.items()}
+        device, now, (start, end) = self.table.device, float(self.clock), new["clock"]
+        elapsed = new["elapsed"][0] + (summary.ageing(start - now, self._horizon) if np.isfinite(now) else 0)
+        self.clock.fill_(end)
+
+        fading, edges = np.exp(-elapsed / summary.GRAPH_HORIZONS), ItemGraph(*map(new.__getitem__, ItemGraph._fields))
+        graph = merge(self._graph(), fading, edges, self.settings.graph_neighbours)
+        self.edge_offsets, self.edge_neighbours, self.edge_weights = (torch.from_numpy(a).to(device) for a in graph)
+
+        statistics, histories = self.statistics.cpu().numpy(), self.histories.cpu().numpy()
+        statistics[:, : summary.SESSIONS] *= np.exp(-elapsed / summary.POPULARITY_HORIZONS)
+        statistics[new["items"]] += new["statistics"]
+        histories[new["users"]] = summary.extend_histories(histories[new["users"]], new["histories"])
+        self.statistics, self.histories = (torch.from_numpy(a).to(device) for a in (statistics, histories))
+
+    def reindex(self) -> None:
+        self.similar = similar_items(self.vectors, self.settings.similar_items).to(self.table.device)
+        self._index = None
+
+    def train(self, mode: bool = True) -> Self:
+        self._index = None
+        return super().train(mode)
+
+    def candidates(self, prefixes: Prefixes) -> tuple[Ints, Tensor]:
+        """Each prefix's head, [prefixes, head], with its features, [prefixes, head, FEATURES]."""
+        index, prefixes = self._ready_index(), prefixes.latest(self.settings.max_clicks)
+        queries = self.queries(prefixes).cpu().numpy()
+        heads = np.empty((len(prefixes), min(self.settings.head, self.item_count)), np.int64)
+        features = np.empty((*heads.shape, FEATURES), np.float32)
+        starts, ends, users = map(np.ascontiguousarray, (prefixes.starts, prefixes.ends, prefixes.users))
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + _PREFIXES_IN_THREAD)
+            describe(index, prefixes.items, *(a[rows] for a in (starts, ends, users, queries, heads, features)))
+
+        if len(prefixes) <= _PREFIXES_IN_THREAD:
+            fill(0)
+        else:
+            with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+                list(threads.map(fill, range(0, len(prefixes), _PREFIXES_IN_THREAD)))
+        return heads, torch.from_numpy(features)
+
+    def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
+        if among is not None or k > self.settings.head:
+            return super().top(prefixes, k, among)
+        heads, scores = self._rerank(prefixes)
+        order = np.lexsort((heads, -scores))[:, :k]
+        return Ranking(np.take_along_axis(heads, order, 1), np.take_along_axis(scores, order, 1))
+
+    def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
+        heads, head_scores = self._rerank(prefixes)
+        ceiling = self.settings.cosine_scale + 1
+        scores = super().scores(prefixes, among)
+        scores += head_scores.min(1, keepdims=True) - ceiling
+        items = np.arange(self.item_count) if among is None else among
+        columns = np.searchsorted(items, heads).clip(max=len(items) - 1)
+        rows, places = np.nonzero(items[columns] == heads)
+        scores[rows, columns[rows, places]] = head_scores[rows, places]
+        return scores
+
+    @torch.no_grad()
+    def _rerank(self, prefixes: Prefixes) -> tuple[Ints, Floats]:
+        """The heads, unsorted, with each item's log-probability within its head."""
+        heads, scores = [], []
+        for start in range(0, len(prefixes), _PREFIXES_AT_ONCE):
+            items, features = self.candidates(prefixes[start : start + _PREFIXES_AT_ONCE])
+            heads.append(items)
+            scores.append(self.ranker(features.to(self.table.device)).log_softmax(1).cpu().numpy())
+        return np.concatenate(heads), np.concatenate(scores)
+
+    def _graph(self) -> ItemGraph:
+        return ItemGraph(*(t.cpu().numpy() for t in (self.edge_offsets, self.edge_neighbours, self.edge_weights)))
+
+    def _ready_index(self) -> Index:
+        if self._index is None:
+            clicks, statistics = self.clicks.cpu().numpy(), self.statistics.cpu().numpy()
+            exact = self.settings.retrieval == "exact"
+            popular = best(clicks.astype(np.float32)[None], self.item_count if exact else self.settings.head).items[0]
+            self._index = Index(
+                vectors=self.vectors.cpu().numpy(),
+                similar=self.similar.cpu().numpy(),
+                graph=self._graph(),
+                inverse_root_sessions=np.maximum(statistics[:, summary.SESSIONS], 1) ** np.float32(-0.5),
+                item_features=item_features(clicks, statistics),
+                histories=self.histories.cpu().numpy(),
+                always=popular.astype(np.int32),
+                exact=exact,
+            )
+        return self._index
+
+
+class FirstStage(Model[TwoStageSettings]):
+    """A view of a two-stage model that ranks by its encoder alone."""
+
+    def __init__(self, whole: TwoStage) -> None:
+        super().__init__(whole.settings)
+        self.whole, self.clicks = whole, whole.clicks
+
+    def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
+        return NeuralModel.scores(self.whole, prefixes, among)

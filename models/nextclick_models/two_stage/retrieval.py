@@ -1,0 +1,152 @@
+"""Finding a prefix's best candidates among the stored neighbours of its items, whatever the catalogue's size."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from nextclick_models.ranking import insert
+from nextclick_models.sessions import UNKNOWN, Floats, Ints
+from nextclick_models.two_stage.item_graph import TOGETHER, ItemGraph
+
+SESSION_DECAY = 0.7  # a click counts this much less than the next
+HISTORY_DECAY = 0.97
+_EXPANSIONS = 8  # best candidates whose own neighbours are tried too
+_MIN_SIMILAR = 16
+
+
+class Index(NamedTuple):
+    """The model's tables, as the compiled code reads them."""
+
+    vectors: Floats  # [items, dim], of unit length
+    similar: NDArray[np.int32]
+    graph: ItemGraph
+    inverse_root_sessions: Floats  # turns a co-occurrence into a cosine
+    item_features: Floats
+    histories: NDArray[np.int32]  # [users + 1, history]; the last row, which UNKNOWN picks, is empty
+    always: NDArray[np.int32]  # tried when the rest are too few; for an exact scan, every item
+    exact: bool
+
+
+class Pool(NamedTuple):
+    """The items tried for one prefix, in an open-addressing hash table that is reused for the next."""
+
+    slots: NDArray[np.int32]  # an entry's number, or -1
+    items: Ints
+    homes: Ints  # each entry's slot
+    links: Floats  # co-occurrence cosine with the decayed session
+    priors: Floats  # a bonus for being in the session or in the user's history
+    size: Ints  # [1]
+
+
+@njit(cache=True, nogil=True)
+def new_pool(room: int) -> Pool:
+    slots = 64
+    while slots < 2 * room:
+        slots *= 2
+    entries = np.empty(room, np.int64)
+    sums = np.empty(room, np.float32)
+    return Pool(np.full(slots, -1, np.int32), entries, entries.copy(), sums, sums.copy(), np.zeros(1, np.int64))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def slot_of(slots: NDArray[np.int32], items: Ints, item: int) -> int:
+    """Where the item's entry is, or the free slot where it would be."""
+    slot = (item * 2654435761 >> 12) & (len(slots) - 1)
+    while slots[slot] >= 0 and items[slots[slot]] != item:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@njit(cache=True, nogil=True)
+def _add(pool: Pool, new: NDArray[np.int32], entries: Ints) -> None:
+    """Add items to the pool, and write down the entry of each."""
+    slots, items, homes, links, priors, size = pool
+    for index in range(len(new)):
+        slot = slot_of(slots, items, new[index])
+        if slots[slot] < 0:
+            entry = size[0]
+            slots[slot], items[entry], homes[entry], links[entry], priors[entry] = entry, new[index], slot, 0, 0
+            size[0] += 1
+        entries[index] = slots[slot]
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def dot(vectors: Floats, item: int, other: Floats) -> float:
+    total = np.float32(0)
+    for column in range(len(other)):
+        total += vectors[item, column] * other[column]
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _score(pool: Pool, start: int, vectors: Floats, query: Floats, head: Ints, scores: Floats, filled: int) -> int:
+    """Offer the pool's entries from `start` on to the head: stage one's score, boosted by co-occurrence."""
+    items, links, priors = pool.items, pool.links, pool.priors
+    totals = np.empty(pool.size[0] - start, np.float32)
+    for entry in range(start, pool.size[0]):
+        boost = 4 * min(links[entry], 1) + 0.5 if links[entry] > 0 else 0.0
+        totals[entry - start] = dot(vectors, items[entry], query) + boost + priors[entry]
+    for entry in range(start, pool.size[0]):
+        if filled < len(head) or totals[entry - start] > scores[-1]:
+            filled = insert(head, scores, filled, entry, totals[entry - start])
+    return filled
+
+
+@njit(cache=True, nogil=True)
+def retrieve(
+    index: Index,
+    pool: Pool,
+    session: NDArray[np.int32],
+    weights: Floats,
+    history: NDArray[np.int32],
+    query: Floats,
+    head: Ints,
+    scores: Floats,
+) -> None:
+    """Fill `head` with the pool's best entries. `session` holds distinct items, and `weights` their decayed counts."""
+    slots, homes, links, priors, size = pool.slots, pool.homes, pool.links, pool.priors, pool.size
+    for entry in range(size[0]):
+        slots[homes[entry]] = -1
+    size[0] = 0
+    entries = np.empty(len(pool.items) + len(history), np.int64)
+    offsets, neighbours, edge_weights = index.graph
+    similar, inverse_root_sessions = index.similar, index.inverse_root_sessions
+
+    _add(pool, session, entries)
+    for place in range(len(session)):
+        priors[entries[place]] = 2
+    _add(pool, history, entries)
+    for place in range(len(history)):
+        priors[entries[place]] = max(priors[entries[place]], 5 * HISTORY_DECAY**place)
+    for place, item in enumerate(session):
+        first, scale = offsets[item], weights[place] * inverse_root_sessions[item]
+        _add(pool, neighbours[first : offsets[item + 1]], entries)
+        for edge in range(first, offsets[item + 1]):
+            links[entries[edge - first]] += scale * edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]]
+        _add(pool, similar[item, : max(_MIN_SIMILAR, int(2 * weights[place] * similar.shape[1]))], entries)
+    if index.exact or size[0] < len(head):
+        _add(pool, index.always, entries)
+    filled = _score(pool, 0, index.vectors, query, head, scores, 0)
+
+    scored, expanded = size[0], 0
+    for entry in head:
+        if entry >= len(session) and expanded < _EXPANSIONS:
+            _add(pool, similar[pool.items[entry]], entries)
+            expanded += 1
+    _score(pool, scored, index.vectors, query, head, scores, filled)
+
+
+@njit(cache=True, nogil=True)
+def pool_room(index: Index, distinct_items: int, most_neighbours: int) -> int:
+    tried = distinct_items * (1 + most_neighbours) + (distinct_items + _EXPANSIONS) * index.similar.shape[1]
+    return min(len(index.vectors), tried + index.histories.shape[1] + len(index.always))
+
+
+@njit(cache=True, nogil=True)
+def known_history(index: Index, user: int) -> NDArray[np.int32]:
+    history, length = index.histories[user], 0
+    while length < len(history) and history[length] != UNKNOWN:
+        length += 1
+    return history[:length]

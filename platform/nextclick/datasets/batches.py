@@ -1,0 +1,105 @@
+"""Shards -> shuffled training batches. A plan depends on its seed alone, and needs only the manifest."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from nextclick.datasets.folder import Dataset, Shard
+from nextclick_models.sessions import Arrays, Ints, Prefixes
+
+_SLICE_EXAMPLES = 1 << 15
+_SLICES_IN_POOL = 8
+
+Work = TypeVar("Work")
+
+
+class Feed(Protocol):
+    """Runs `build` on each piece of work, here or elsewhere, and yields the results in order."""
+
+    def __call__(self, build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]: ...
+
+
+def feed_in_process(build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
+    for piece in work:
+        yield from build(piece)
+
+
+class Slice(NamedTuple):
+    """A range of a shard's examples, once they have been shuffled."""
+
+    shard: Shard
+    start: int
+    stop: int
+
+
+class Pool(NamedTuple):
+    """Slices that are shuffled together and cut into `steps` batches of nearly equal size."""
+
+    slices: list[Slice]
+    steps: int
+    seed: int
+
+    @property
+    def examples(self) -> int:
+        return sum(part.stop - part.start for part in self.slices)
+
+
+def plan_epoch(
+    shards: Sequence[Shard], earlier: Sequence[Shard], replay: float, batch_size: int, seed: int
+) -> list[Pool]:
+    """Every example of `shards` once, and about `replay` random examples of `earlier` for each."""
+    random = np.random.default_rng(seed)
+    examples = sum(shard.examples for shard in shards)
+    size = min(_SLICE_EXAMPLES, -(-examples // 4))
+    slices, older = _slices(shards, size), _slices(earlier, size)
+    slices += [older[index] for index in random.permutation(len(older))[: round(replay * examples / size)]]
+    pools = []
+    for members in np.array_split(random.permutation(len(slices)), -(-len(slices) // _SLICES_IN_POOL)):
+        pool = Pool([slices[index] for index in sorted(members)], 0, seed)
+        pools.append(pool._replace(steps=-(-pool.examples // batch_size)))
+    return pools
+
+
+@dataclass(frozen=True)
+class BatchBuilder:
+    """Builds one worker's share of each batch of a pool. Every worker gets the same number of batches."""
+
+    dataset: Dataset
+    collate: Callable[[Prefixes], Arrays]
+    max_clicks: int
+    run_length: int
+    rank: int
+    workers: int
+
+    def __call__(self, pool: Pool) -> Iterator[Arrays]:
+        prefixes, targets = self._examples(pool)
+        for rows in np.array_split(_shuffled(len(targets), self.run_length, pool.seed + 1), pool.steps):
+            share = np.array_split(np.resize(rows, max(len(rows), self.workers)), self.workers)[self.rank]
+            yield self.collate(prefixes[share]) | {"targets": targets[share]}
+
+    def _examples(self, pool: Pool) -> tuple[Prefixes, Ints]:
+        prefix_parts, target_parts = [], []
+        for shard, slices in groupby(pool.slices, lambda part: part.shard):
+            prefixes, targets = self.dataset.sessions(shard).examples()
+            order = _shuffled(shard.examples, self.run_length, pool.seed + shard.first_session)
+            rows = np.concatenate([order[part.start : part.stop] for part in slices])
+            prefix_parts.append(prefixes[rows])
+            target_parts.append(targets[rows])
+        return Prefixes.join(prefix_parts).latest(self.max_clicks), np.concatenate(target_parts)
+
+
+def _slices(shards: Sequence[Shard], size: int) -> list[Slice]:
+    return [
+        Slice(shard, start, stop)
+        for shard in shards
+        for start, stop in pairwise(np.linspace(0, shard.examples, 1 - (-shard.examples // size), dtype=int).tolist())
+    ]
+
+
+def _shuffled(count: int, run_length: int, seed: int) -> Ints:
+    runs = np.random.default_rng(seed).permutation(-(-count // run_length))
+    order = (runs[:, None] * run_length + np.arange(run_length)).ravel()
+    return order[order < count]

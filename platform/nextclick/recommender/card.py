@@ -1,0 +1,36 @@
+"""What a model version says about itself: its settings, its data and its honest figures."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+FORMAT_VERSION = 1
+
+
+class Evaluation(BaseModel, frozen=True):
+    metrics: dict[str, float]  # such as "HR@20", as shares of 1
+    examples: int
+    unknown_targets: int  # counted as misses
+    fingerprint: str  # of the sessions that were scored
+    protocol: str
+
+
+class Epoch(BaseModel, frozen=True):
+    phase: str
+    epoch: int
+    loss: float
+    examples: int
+    seconds: float  # of training, without validation
+    validation: float | None  # higher is better
+
+
+class ModelCard(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    model: str
+    settings: dict[str, Any]
+    seed: int = 0
+    workers: int = 1
+    dataset: str = ""  # its fingerprint
+    learned: dict[str, str] = {}  # the periods that this version has learned from, with their fingerprints
+    test: Evaluation | None = None  # measured before the test period was taken in
+    epochs: list[Epoch] = []

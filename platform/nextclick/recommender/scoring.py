@@ -1,0 +1,27 @@
+"""The one scoring path. Evaluation, the Python API and HTTP all rank through `rank`."""
+
+import numpy as np
+
+from nextclick_models.contract import Model
+from nextclick_models.ranking import Ranking, best
+from nextclick_models.sessions import Ints, Prefixes
+
+
+def rank(model: Model, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
+    """The best k items for each prefix, of the catalogue or of `among`. An empty prefix gets the most clicked."""
+    k = min(k, model.item_count if among is None else len(among))
+    answerable = prefixes.lengths > 0
+    if k and len(prefixes) and answerable.all():
+        return model.top(prefixes, k, among)
+    ranking = Ranking(np.empty((len(prefixes), k), np.int64), np.empty((len(prefixes), k), np.float32))
+    if k:
+        ranking.items[:], ranking.scores[:] = _popular(model, k, among)
+        if answerable.any():
+            ranking.items[answerable], ranking.scores[answerable] = model.top(prefixes[answerable], k, among)
+    return ranking
+
+
+def _popular(model: Model, k: int, among: Ints | None) -> Ranking:
+    clicks = model.clicks.cpu().numpy()
+    columns, scores = best((clicks if among is None else clicks[among]).astype(np.float32)[None], k)
+    return Ranking(columns if among is None else among[columns], scores)

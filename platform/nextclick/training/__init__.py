@@ -1,0 +1,1 @@
+"""One loop that knows nothing of Ray, and the Ray Train wrapper round it."""

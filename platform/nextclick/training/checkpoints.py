@@ -1,0 +1,47 @@
+"""A run's state after its latest epoch, in one safetensors file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import BaseModel
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from nextclick.recommender.card import Epoch, Evaluation
+from nextclick.recommender.files import write_whole
+
+Tensors = dict[str, Tensor]
+
+
+class Record(BaseModel):
+    """How far a run has come."""
+
+    phase: int = 0
+    epochs: list[Epoch] = []
+    test: Evaluation | None = None
+
+
+@dataclass
+class Checkpoint:
+    record: Record = field(default_factory=Record)
+    model: Tensors = field(default_factory=dict)
+    moments: Tensors = field(default_factory=dict)  # the optimiser's
+    best: Tensors = field(default_factory=dict)  # the weights of the phase's best epoch so far
+
+    def write(self, path: Path) -> None:
+        tensors = {
+            f"{part}/{name}": value.contiguous()
+            for part in ("model", "moments", "best")
+            for name, value in getattr(self, part).items()
+        }
+        write_whole(path, save(tensors, {"record": self.record.model_dump_json()}))
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        with safe_open(path, "pt") as file:
+            checkpoint = cls(Record.model_validate_json(file.metadata()["record"]))
+            for key in file.offset_keys():
+                part, name = key.split("/")
+                getattr(checkpoint, part)[name] = file.get_tensor(key).clone()
+        return checkpoint
