@@ -18,6 +18,12 @@ def option_name(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
+def duration_text(duration: timedelta) -> str:
+    seconds = duration.total_seconds()
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:g}{unit}"
+
+
 class LogOptions(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     """What is left unset is recognised from the log. A column is a name, a position from 1, or "none"."""
 

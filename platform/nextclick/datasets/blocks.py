@@ -1,0 +1,65 @@
+"""Whole-block operations on Ray Datasets of Arrow tables."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import ray
+import ray.data
+
+from nextclick_models.sessions import Ints, offsets_of
+
+Summary = TypeVar("Summary")
+Blocks = list[ray.ObjectRef]  # of Arrow tables
+
+_SUMMARIES_IN_FLIGHT = 32
+
+
+def transform(dataset: ray.data.Dataset, function: Callable[[pa.Table], pa.Table | Iterator[pa.Table]]) -> Blocks:
+    """Runs `function` on each block, whole."""
+    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow").to_arrow_refs()
+
+
+def summaries(blocks: Blocks, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
+    """One small result a block, fetched a few at a time so that the caller can fold them."""
+    shared = ray.put(summarise)
+    for start in range(0, len(blocks), _SUMMARIES_IN_FLIGHT):
+        pending = [_apply.remote(shared, block) for block in blocks[start : start + _SUMMARIES_IN_FLIGHT]]
+        yield from map(ray.get, pending)
+
+
+def regroup(blocks: Blocks, group_of: Callable[[pa.Table], Ints], groups: int) -> ray.data.Dataset:
+    """A dataset with one block for each group, in no particular order within it.
+
+    Ray Data's sort and hash shuffles both replace the worker processes, at several seconds a time. These tasks run
+    on the workers that are there, and their pieces spill from the object store in the same way.
+    """
+    if groups > 1:
+        scatter = _apply.options(num_returns=groups)
+        shared = ray.put(partial(_scatter, group_of, groups))
+        pieces = list(zip(*(scatter.remote(shared, block) for block in blocks), strict=True))
+    else:
+        pieces = [tuple(blocks)]
+    gathered = [group[0] if len(group) == 1 else _gather.remote(*group) for group in pieces]
+    del pieces
+    return ray.data.from_arrow_refs(gathered)
+
+
+def _scatter(group_of: Callable[[pa.Table], Ints], groups: int, block: pa.Table) -> list[pa.Table]:
+    block = block.combine_chunks()
+    group = group_of(block)
+    rows = np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")  # a radix sort, on short integers
+    ends = offsets_of(np.bincount(group, minlength=groups))[1:-1]
+    return [block.take(members) for members in np.split(rows, ends)]
+
+
+@ray.remote
+def _apply(function: Callable[[pa.Table], object], block: pa.Table) -> object:
+    return function(block)
+
+
+@ray.remote
+def _gather(*pieces: pa.Table) -> pa.Table:
+    return pa.concat_tables(pieces).combine_chunks()

@@ -1,0 +1,46 @@
+"""Hashes that are the same in every process. They tell data apart, and are no defence against forgery."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nextclick.logs.cells import Column, as_array
+from nextclick_models.sessions import Ints, offsets_of, spread
+
+Hashes = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def hash_numbers(numbers: Ints | Hashes) -> Hashes:
+    return pd.util.hash_array(numbers.astype(np.uint64) + _ODD)  # pandas hashes 0 to 0
+
+
+def hash_text(text: Column) -> Hashes:
+    distinct = as_array(text).fill_null("").dictionary_encode()
+    hashes = pd.util.hash_array(distinct.dictionary.to_numpy(zero_copy_only=False), categorize=False)
+    return hashes[distinct.indices.to_numpy()]
+
+
+def hash_together(*columns: Ints | Hashes) -> Hashes:
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashes = hash_numbers(hashes * _ODD + column.astype(np.uint64))
+    return hashes
+
+
+def hash_lists(lists: Column) -> Hashes:
+    """Of each list's values, in their order. No list is empty."""
+    lengths, values = pc.list_value_length(lists).to_numpy(), pc.list_flatten(lists)
+    position, _ = spread(np.zeros(len(lengths), np.int64), lengths)
+    hashes = hash_together(hash_text(values) if pa.types.is_string(values.type) else values.to_numpy(), position)
+    return hash_numbers(np.add.reduceat(hashes, offsets_of(lengths)[:-1]))
+
+
+def fingerprint(*sums: int) -> str:
+    """Of sums of hashes, which do not depend on how the rows were divided."""
+    return hashlib.sha256(repr([total % 2**64 for total in sums]).encode()).hexdigest()[:16]

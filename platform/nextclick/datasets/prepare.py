@@ -1,0 +1,163 @@
+"""A log -> a dataset folder."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import ray
+
+from nextclick.datasets.blocks import regroup, summaries, transform
+from nextclick.datasets.cuts import SHARD_CLICKS, Cuts, find_cuts
+from nextclick.datasets.destination import draft_of
+from nextclick.datasets.folder import (
+    ITEMS,
+    MANIFEST,
+    PERIODS,
+    USERS,
+    Dataset,
+    DatasetManifest,
+    Period,
+    PeriodName,
+    Shard,
+    Step,
+)
+from nextclick.datasets.hashing import fingerprint
+from nextclick.datasets.numbering import Numbering, count_ids, sum_counts, without_rare_training_items
+from nextclick.datasets.options import SplitOptions
+from nextclick.datasets.sessions import LogSessions, open_on_ray, read_sessions
+from nextclick.datasets.shards import ShardWriter, Written
+from nextclick.errors import UserError
+from nextclick.logs.cells import as_array
+from nextclick.logs.log import Log, LogSource
+from nextclick.logs.options import LogOptions
+from nextclick.logs.tally import Tally
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _CutLog:
+    sessions: LogSessions
+    cuts: Cuts
+
+
+def prepare(
+    source: LogSource,
+    out: Path,
+    *,
+    log: LogOptions,
+    split: SplitOptions,
+    test: "LogSource | None" = None,
+    shard_clicks: int = SHARD_CLICKS,
+) -> Dataset:
+    """Sessionise, split and number a log on the running Ray. Every node must see the log's files and `out`.
+
+    With `test`, that log is the test period, and `source` is cut into train and validation only.
+    """
+    shares: dict[PeriodName, float] = {"validation": split.validation_share}
+    if test is None:
+        shares["test"] = split.test_share
+    with _plain_user_errors(), draft_of(out) as draft:
+        main = open_on_ray(source, log)
+        held_out = None if test is None else open_on_ray(test, log)
+        if held_out and held_out.has_times != main.has_times:
+            raise UserError("Only one of the log and the test log has times. Add --time-column none to use file order.")
+        logs = [_cut(main, "train", shares, draft, shard_clicks)]
+        if held_out:
+            logs.append(_cut(held_out, "test", {}, draft, shard_clicks))
+
+        items, users = _number_ids(logs, split.min_item_clicks, draft)
+        written = _write_shards(logs, items, users, draft)
+        periods = _periods(written, items, users)
+        if test is not None or any(shares.values()):
+            _require_examples(periods, split, test is not None)
+        manifest = DatasetManifest(
+            fingerprint=fingerprint(*(n for shard in written for n in (PERIODS.index(shard.period), shard.whole_hash))),
+            has_times=main.has_times,
+            test_is_separate=test is not None,
+            options=log.model_dump(mode="json") | split.model_dump(mode="json"),
+            steps=_steps(Tally.sum(cut.sessions.tally for cut in logs), sum(shard.clicks for shard in written)),
+            periods=periods,
+        )
+        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+    return Dataset.open(out)
+
+
+@contextmanager
+def _plain_user_errors() -> Iterator[None]:
+    """Ray wraps a task's error in its own, and in its own traceback."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None and type(cause) is not UserError:
+            cause = getattr(cause, "cause", None) or cause.__cause__
+        if cause is None or cause is error:
+            raise
+        raise cause from None
+
+
+def _cut(log: Log, first: PeriodName, later: dict[PeriodName, float], draft: Path, shard_clicks: int) -> _CutLog:
+    sessions = read_sessions(log, draft, group_clicks=shard_clicks * 3 // 2)
+    if sessions.tally.rejected:
+        logger.warning(sessions.tally.rejections())
+    return _CutLog(sessions, find_cuts(log.name, sessions, first, later, shard_clicks))
+
+
+def _number_ids(logs: list[_CutLog], min_item_clicks: int, draft: Path) -> tuple[Numbering, Numbering]:
+    item_counts, user_counts = sum_counts(
+        counts for log in logs for counts in summaries(log.sessions.blocks, partial(count_ids, log.cuts))
+    )
+    items, users = Numbering.of(without_rare_training_items(item_counts, min_item_clicks)), Numbering.of(user_counts)
+    if not items.sizes["train"]:
+        raise UserError(f"No item has --min-item-clicks {min_item_clicks} clicks in the training period. Lower it.")
+    pq.write_table(items.table.rename_columns({"id": "item_id"}), draft / ITEMS)
+    pq.write_table(users.table.select(["id"]).rename_columns(["user_id"]), draft / USERS)
+    return items, users
+
+
+def _write_shards(logs: list[_CutLog], items: Numbering, users: Numbering, draft: Path) -> list[Written]:
+    ids = ray.put((as_array(items.table["id"]), as_array(users.table["id"])))
+    written: list[Written] = []
+    for log in logs:
+        shards = regroup(log.sessions.blocks, log.cuts.shard_of, len(log.cuts.periods))
+        log.sessions.blocks.clear()  # frees them in the object store
+        reports = ray.get(transform(shards, ShardWriter(draft, log.cuts, ids, items.sizes["train"]).write))
+        written += sorted((Written(**row) for rows in reports for row in rows.to_pylist()), key=lambda s: s.number)
+    return written
+
+
+def _periods(written: list[Written], items: Numbering, users: Numbering) -> dict[PeriodName, Period]:
+    periods, sessions_before = {}, 0
+    for name in PERIODS:
+        own = [shard for shard in written if shard.period == name]
+        shards = []
+        for shard in own:
+            shards.append(
+                Shard(file=shard.file, first_session=sessions_before, sessions=shard.sessions, clicks=shard.clicks)
+            )
+            sessions_before += shard.sessions
+        content = fingerprint(sum(shard.items_hash for shard in own))
+        periods[name] = Period(shards=shards, items=items.sizes[name], users=users.sizes[name], fingerprint=content)
+    return periods
+
+
+def _require_examples(periods: dict[PeriodName, Period], split: SplitOptions, test_is_separate: bool) -> None:
+    if not periods["train"].examples:
+        filtered = f" once --min-item-clicks {split.min_item_clicks} is applied" * (split.min_item_clicks > 1)
+        raise UserError(f"The training period has no session of two or more clicks{filtered}.")
+    if test_is_separate and not periods["test"].examples:
+        raise UserError("The test log has no session of two or more clicks.")
+
+
+def _steps(tally: Tally, clicks_written: int) -> list[Step]:
+    return [
+        Step(name="read", dropped_rows=0, remaining_rows=tally.rows),
+        Step(name="bad rows", dropped_rows=tally.rejected, remaining_rows=tally.rows - tally.rejected),
+        Step(name="other event types", dropped_rows=tally.other_events, remaining_rows=tally.clicks),
+        Step(name="rare items", dropped_rows=tally.clicks - clicks_written, remaining_rows=clicks_written),
+    ]

@@ -1,0 +1,96 @@
+"""A log -> blocks of whole sessions, on Ray."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import ray
+import ray.data
+
+from nextclick.datasets.blocks import Blocks, regroup, transform
+from nextclick.datasets.hashing import hash_text
+from nextclick.logs.cells import as_mask
+from nextclick.logs.events import Part
+from nextclick.logs.formats.tables import InMemory
+from nextclick.logs.log import Log, LogSource, log_of, open_log
+from nextclick.logs.options import LogOptions
+from nextclick.logs.sessionise import owners, sessionise
+from nextclick.logs.tally import Tally
+from nextclick_models.sessions import Ints, offsets_of
+
+_PART_BITS = 40  # until every part is counted, a click's order is its part's number, then its place in that part
+
+
+@dataclass(frozen=True)
+class LogSessions:
+    blocks: Blocks
+    tally: Tally
+
+
+def open_on_ray(source: LogSource, options: LogOptions) -> Log:
+    if isinstance(source, ray.data.Dataset):
+        ordered = ray.data.Dataset.copy(source, _deep_copy=True)
+        ordered.context.execution_options.preserve_order = True
+        blocks = [block for bundle in ordered.iter_internal_ref_bundles() for block in bundle.block_refs]
+        sources = [
+            InMemory(f"Block {number} of the Ray Dataset", partial(ray.get, block), options)
+            for number, block in enumerate(blocks, 1)
+        ]
+        return log_of("The Ray Dataset", sources, options)
+    log = open_log(source, options)
+    return replace(log, parts=[_in_object_store(part) for part in log.parts])
+
+
+def read_sessions(log: Log, scratch: Path, group_clicks: int) -> LogSessions:
+    """Workers leave each part's tally in `scratch`, since a dataset carries only rows."""
+    numbers = ray.data.range(len(log.parts), override_num_blocks=len(log.parts))
+    events = transform(numbers, partial(_read_parts, log.parts, scratch))
+    files = [_tally_file(scratch, number) for number in range(len(log.parts))]
+    tallies = [Tally.model_validate_json(file.read_bytes()) for file in files]
+    for file in files:
+        file.unlink()
+    tally = Tally.sum(tallies)
+    tally.check(log.name, log.options)
+
+    groups = math.ceil(tally.clicks / group_clicks)
+    grouped = regroup(events, partial(_group_of_owner, groups), groups)
+    del events
+    clicks_before = offsets_of(np.array([part.clicks for part in tallies]))
+    return LogSessions(transform(grouped, partial(_sessionise, clicks_before, log.options)), tally)
+
+
+def _in_object_store(part: Part) -> Part:
+    if not isinstance(part.source, InMemory):
+        return part
+    return replace(part, source=replace(part.source, fetch=partial(ray.get, ray.put(part.source.fetch()))))
+
+
+def _tally_file(scratch: Path, number: int) -> Path:
+    return scratch / f"tally-{number}.json"
+
+
+def _read_parts(parts: list[Part], scratch: Path, numbers: pa.Table) -> Iterator[pa.Table]:
+    for number in numbers["id"].to_pylist():
+        total = Tally()
+        for events, tally in parts[number].events():
+            if len(events):
+                order = (number << _PART_BITS) + total.clicks + np.arange(len(events))
+                yield events.append_column("order", pa.array(order))
+            total = Tally.sum([total, tally])
+        _tally_file(scratch, number).write_text(total.model_dump_json(), encoding="utf-8")
+
+
+def _group_of_owner(groups: int, events: pa.Table) -> Ints:
+    owner = owners(events)
+    anywhere = events["order"].to_numpy().astype(np.uint64)
+    return (np.where(as_mask(owner.is_null()), anywhere, hash_text(owner)) % groups).astype(np.int64)
+
+
+def _sessionise(clicks_before: Ints, options: LogOptions, events: pa.Table) -> pa.Table:
+    part, place = np.divmod(events["order"].to_numpy(), 1 << _PART_BITS)
+    events = events.drop_columns("order").append_column("order", pa.array(clicks_before[part] + place))
+    return sessionise(events, options.session_gap)

@@ -1,0 +1,76 @@
+"""Writing one shard."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import ray
+
+from nextclick.datasets.cuts import Cuts
+from nextclick.datasets.folder import PeriodName
+from nextclick.datasets.hashing import hash_lists, hash_text, hash_together
+from nextclick.datasets.numbering import numbers_of
+from nextclick.logs.cells import as_array
+from nextclick.logs.sessionise import by_end
+from nextclick_models.sessions import UNKNOWN, offsets_of, spread
+
+
+@dataclass(frozen=True)
+class Written:
+    number: int
+    period: PeriodName
+    file: str
+    sessions: int
+    clicks: int
+    items_hash: int  # of the sessions' raw items, in any order of sessions
+    whole_hash: int  # also of their order, users and times
+
+
+@dataclass(frozen=True)
+class ShardWriter:
+    folder: Path
+    cuts: Cuts
+    ids: ray.ObjectRef  # the numbered item ids and user ids
+    training_items: int
+
+    def write(self, sessions: pa.Table) -> pa.Table:
+        """Takes all of one shard's sessions, and returns its `Written` as a row, or no row if nothing is left."""
+        number = int(self.cuts.shard_of(sessions[:1])[0])
+        period = self.cuts.periods[number]
+        item_ids, user_ids = ray.get(self.ids)
+        sessions = sessions.take(by_end(sessions))
+        known = item_ids[: self.training_items] if period == "train" else item_ids
+        items = numbers_of(pc.list_flatten(sessions["items"]), known)
+        if (items == UNKNOWN).any():
+            sessions, items = _keep_clicks(sessions, items != UNKNOWN), items[items != UNKNOWN]
+        if not len(sessions):
+            return pa.table({})
+
+        offsets = offsets_of(pc.list_value_length(sessions["items"]).to_numpy())
+        columns = {
+            "session_id": sessions["session_id"],
+            "user": numbers_of(sessions["user"], user_ids).astype(np.int32),
+            "items": pa.ListArray.from_arrays(offsets, items.astype(np.int32)),
+        }
+        hashes = hash_lists(sessions["items"])
+        whole = hash_together(hashes, hash_text(sessions["user"]), np.arange(len(sessions)))
+        if "times" in sessions.column_names:
+            columns["times"] = sessions["times"]
+            whole = hash_together(whole, hash_lists(sessions["times"]))
+        file = f"{period}-{self.cuts.periods[:number].count(period):05d}.parquet"
+        pq.write_table(pa.table(columns), self.folder / file, use_dictionary=False, compression="zstd")
+        sums = (int(column.sum().astype(np.int64)) for column in (hashes, whole))
+        return pa.Table.from_pylist([asdict(Written(number, period, file, len(sessions), len(items), *sums))])
+
+
+def _keep_clicks(sessions: pa.Table, kept: np.ndarray) -> pa.Table:
+    lengths = pc.list_value_length(sessions["items"]).to_numpy()
+    _, owner = spread(offsets_of(lengths)[:-1], lengths)
+    left = np.bincount(owner[kept], minlength=len(sessions))
+    for name in {"items", "times"} & set(sessions.column_names):
+        values = as_array(pc.list_flatten(sessions[name])).filter(kept)
+        sessions = sessions.drop_columns(name).append_column(name, pa.ListArray.from_arrays(offsets_of(left), values))
+    return sessions.filter(left > 0)

@@ -1,0 +1,107 @@
+"""From what a user typed to the files that it means, each with its reader."""
+
+import glob
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import webencodings
+from python_calamine import CalamineError
+
+from nextclick.errors import UserError
+from nextclick.logs.formats.delimited import open_delimited
+from nextclick.logs.formats.excel import open_sheets
+from nextclick.logs.formats.records import Json
+from nextclick.logs.formats.rows import Source
+from nextclick.logs.formats.tables import Parquet
+from nextclick.logs.formats.text import TextFile
+from nextclick.logs.options import Format, LogOptions
+
+PathLike = str | os.PathLike[str]
+
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Turns a library's complaint about a file into the user's error."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def find_files(patterns: Sequence[PathLike]) -> list[Path]:
+    """Absolute paths, each once. A folder or glob gives its files in natural order: part-2 before part-10."""
+    files: list[Path] = []
+    for pattern in patterns:
+        if not os.fspath(pattern) or "://" in os.fspath(pattern):
+            raise UserError(f"'{pattern}' is not the path of a file. Read a remote log with Ray Data, or download it.")
+        path = Path(pattern).expanduser()
+        with reading(pattern):
+            matches = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+            found = [file for match in matches for file in _files_under(match)]
+        if not found:
+            raise UserError(f"{pattern} has no files in it." if matches else f"{pattern} does not exist.")
+        files += sorted(found, key=_natural_order)
+    return list(dict.fromkeys(file.absolute() for file in files))
+
+
+def open_file(path: Path, options: LogOptions) -> list[Source]:
+    encoding = options.encoding or "utf-8"
+    if webencodings.lookup(encoding) is None:
+        raise UserError(f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252, cp1251 or shift_jis.")
+    text = TextFile(path, encoding)
+    with reading(path):
+        match options.format or _format_of(text):
+            case "parquet":
+                return [Parquet(path, options)]
+            case "excel":
+                return open_sheets(path, options)
+            case "json":
+                return [Json.open(text, options)]
+            case _:
+                return [open_delimited(text, options)]
+
+
+def _files_under(path: Path) -> list[Path]:
+    if path.is_dir():  # Spark, Excel and desktops leave files of their own beside the data
+        visible = (child for child in path.iterdir() if not child.name.startswith((".", "_", "~$")))
+        return [file for child in visible for file in _files_under(child)]
+    if not path.is_file():
+        raise UserError(f"{path} is not a regular file. A log is read more than once, so save it first.")
+    return [path]
+
+
+def _natural_order(path: Path) -> list[str]:
+    return [part.zfill(32) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def _format_of(file: TextFile) -> Format:
+    suffix = file.path.suffix.lower()
+    if suffix in _SPREADSHEETS:
+        return "excel"
+    if suffix in (".parquet", ".pq"):
+        return "parquet"
+    if suffix == ".zip":
+        with zipfile.ZipFile(file.path) as archive:
+            if len(archive.namelist()) != 1:
+                raise UserError(f"{file.path} holds {len(archive.namelist())} files. Unpack it and name the log.")
+    start = "\n".join(file.head(20)).lstrip()
+    if start.startswith("PAR1"):
+        return "parquet"
+    if re.match(r'\{\s*"|\[\s*[\[{"\d]', start) or {".json", ".jsonl", ".ndjson"} & set(file.path.suffixes):
+        return "json"
+    if "\0" in start[:200]:
+        raise UserError(
+            f"{file.path} is not UTF-8 text, Parquet or a spreadsheet. If it is text, add --encoding, such as "
+            "--encoding utf-16le. If it is compressed, end its name in .gz, .bz2, .xz, .zst or .zip."
+        )
+    return "delimited"
