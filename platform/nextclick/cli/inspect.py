@@ -24,7 +24,7 @@ def inspect(
     max_rows: Annotated[int, typer.Option(min=1, help="Stop reading after about this many rows.")] = 5_000_000,
 ) -> None:
     """Show how a log is read, what it looks like, and its first sessions."""
-    from nextclick.logs.log import open_log
+    from nextclick.logs.sources import open_log
     from nextclick.logs.summary import summarise
 
     opened = open_log(logs, log)

@@ -32,8 +32,8 @@ from nextclick.datasets.sessions import LogSessions, open_on_ray, read_sessions
 from nextclick.datasets.shards import ShardWriter, Written
 from nextclick.errors import UserError
 from nextclick.logs.cells import as_array
-from nextclick.logs.log import Log, LogSource
 from nextclick.logs.options import LogOptions
+from nextclick.logs.sources import Log, Source
 from nextclick.logs.tally import Tally
 
 logger = logging.getLogger(__name__)
@@ -46,12 +46,12 @@ class _CutLog:
 
 
 def prepare(
-    source: LogSource,
+    source: Source,
     out: Path,
     *,
     log: LogOptions,
     split: SplitOptions,
-    test: "LogSource | None" = None,
+    test: Source | None = None,
     shard_clicks: int = SHARD_CLICKS,
 ) -> Dataset:
     """Sessionise, split and number a log on the running Ray. Every node must see the log's files and `out`.

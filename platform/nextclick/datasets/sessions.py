@@ -16,9 +16,9 @@ from nextclick.datasets.hashing import hash_text
 from nextclick.logs.cells import as_mask
 from nextclick.logs.events import Part
 from nextclick.logs.formats.tables import InMemory
-from nextclick.logs.log import Log, LogSource, log_of, open_log
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sessionise import owners, sessionise
+from nextclick.logs.sources import Log, Source, log_of, open_log
 from nextclick.logs.tally import Tally
 from nextclick_models.sessions import Ints, offsets_of
 
@@ -31,16 +31,16 @@ class LogSessions:
     tally: Tally
 
 
-def open_on_ray(source: LogSource, options: LogOptions) -> Log:
+def open_on_ray(source: Source, options: LogOptions) -> Log:
     if isinstance(source, ray.data.Dataset):
         ordered = ray.data.Dataset.copy(source, _deep_copy=True)
         ordered.context.execution_options.preserve_order = True
         blocks = [block for bundle in ordered.iter_internal_ref_bundles() for block in bundle.block_refs]
-        sources = [
+        readers = [
             InMemory(f"Block {number} of the Ray Dataset", partial(ray.get, block), options)
             for number, block in enumerate(blocks, 1)
         ]
-        return log_of("The Ray Dataset", sources, options)
+        return log_of("The Ray Dataset", readers, options)
     log = open_log(source, options)
     return replace(log, parts=[_in_object_store(part) for part in log.parts])
 
@@ -64,9 +64,9 @@ def read_sessions(log: Log, scratch: Path, group_clicks: int) -> LogSessions:
 
 
 def _in_object_store(part: Part) -> Part:
-    if not isinstance(part.source, InMemory):
+    if not isinstance(part.reader, InMemory):
         return part
-    return replace(part, source=replace(part.source, fetch=partial(ray.get, ray.put(part.source.fetch()))))
+    return replace(part, reader=replace(part.reader, fetch=partial(ray.get, ray.put(part.reader.fetch()))))
 
 
 def _tally_file(scratch: Path, number: int) -> Path:

@@ -12,7 +12,7 @@ from nextclick.errors import UserError
 from nextclick.logs.cells import Column, Mask, as_ids, as_mask, as_text, rounded_ids
 from nextclick.logs.columns import Columns
 from nextclick.logs.files import reading
-from nextclick.logs.formats.rows import BadRow, Rows, Source
+from nextclick.logs.formats.rows import BadRow, Reader, Rows
 from nextclick.logs.formats.text import UNDECODED
 from nextclick.logs.options import LogOptions
 from nextclick.logs.tally import SHOWN, Tally
@@ -25,7 +25,7 @@ ID_ROLES = ("session", "user", "item")
 class Part:
     """A source, and all that has been settled about reading it."""
 
-    source: Source
+    reader: Reader
     columns: Columns
     times: TimeReader | None
     float_ids: frozenset[str]  # the roles in which 12.0 means 12
@@ -33,8 +33,8 @@ class Part:
 
     def events(self) -> Iterator[tuple[pa.Table, Tally]]:
         """Batches in file order: user and item as text, then session as text and time as int64 where there are any."""
-        with reading(self.source.name):
-            for rows in self.source.batches(list(self.columns.values())):
+        with reading(self.reader.name):
+            for rows in self.reader.batches(list(self.columns.values())):
                 yield self._clean(rows)
 
     def cells(self, rows: Rows, role: str) -> Column:
@@ -71,7 +71,7 @@ class Part:
             clicks=int(kept.sum()),
             rejected=len(rows.bad) + int((~kept & ~other).sum()),
             other_events=int(other.sum()),
-            first_rejected=[f"{self.source.name}, line {line}: {why}" for line, why in sorted(first_bad)[:SHOWN]],
+            first_rejected=[f"{self.reader.name}, line {line}: {why}" for line, why in sorted(first_bad)[:SHOWN]],
             event_types=Counter(dict(zip(*(field.to_pylist() for field in counted.flatten()), strict=True))),
         )
         return pa.table(events).filter(kept), tally
@@ -80,9 +80,9 @@ class Part:
         ids = as_ids(self.cells(rows, role), self.options.missing_ids, role in self.float_ids)
         if not pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
             undecoded = np.flatnonzero(as_mask(pc.match_substring(ids, UNDECODED)))
-            if len(undecoded) and hasattr(self.source, "file"):
+            if len(undecoded) and hasattr(self.reader, "file"):
                 raise UserError(
-                    f"{self.source.name}, line {rows.lines[undecoded[0]]}: {role} {ids[undecoded[0]].as_py()!r} is "
+                    f"{self.reader.name}, line {rows.lines[undecoded[0]]}: {role} {ids[undecoded[0]].as_py()!r} is "
                     f"not {self.options.encoding or 'UTF-8'} text. Add --encoding with the file's encoding, such as "
                     "--encoding cp1252 for Western European Windows."
                 )

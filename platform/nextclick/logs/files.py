@@ -18,7 +18,7 @@ from nextclick.errors import UserError
 from nextclick.logs.formats.delimited import open_delimited
 from nextclick.logs.formats.excel import open_sheets
 from nextclick.logs.formats.records import Json
-from nextclick.logs.formats.rows import Source
+from nextclick.logs.formats.rows import Reader
 from nextclick.logs.formats.tables import Parquet
 from nextclick.logs.formats.text import TextFile
 from nextclick.logs.options import Format, LogOptions
@@ -54,7 +54,7 @@ def find_files(patterns: Sequence[PathLike]) -> list[Path]:
     return list(dict.fromkeys(file.absolute() for file in files))
 
 
-def open_file(path: Path, options: LogOptions) -> list[Source]:
+def open_file(path: Path, options: LogOptions) -> list[Reader]:
     encoding = options.encoding or "utf-8"
     if webencodings.lookup(encoding) is None:
         raise UserError(f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252, cp1251 or shift_jis.")

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from nextclick.logs.cells import as_array
-from nextclick.logs.log import Log
 from nextclick.logs.options import duration_text
 from nextclick.logs.sessionise import sessionise
+from nextclick.logs.sources import Log
 from nextclick.logs.tally import Tally
 from nextclick_models.sessions import offsets_of, spread
 
@@ -61,8 +61,8 @@ def summarise(log: Log, max_rows: int) -> tuple[Summary, Tally]:
     summary = Summary(
         sources=[
             SourceSummary(
-                name=part.source.name,
-                form=part.source.form,
+                name=part.reader.name,
+                form=part.reader.form,
                 columns=part.columns,
                 times=str(part.times) if part.times else None,
             )

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nextclick.logs.formats.header import HEAD_LINES, Header, find_header, recognised_header
-from nextclick.logs.formats.rows import Rows, Source
+from nextclick.logs.formats.rows import Reader, Rows
 from nextclick.logs.formats.text import TextFile
 from nextclick.logs.options import LogOptions
 
@@ -121,7 +121,7 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return [re.sub(r'^\s*"([^"]*)"\s*$', r"\1", cell) for cell in line.split(delimiter)]
 
 
-def open_delimited(file: TextFile, options: LogOptions) -> Source:
+def open_delimited(file: TextFile, options: LogOptions) -> Reader:
     """The delimiter is chosen by the header or by most lines, so no single bad row can change it."""
     lines = file.head(HEAD_LINES)
     candidates = [options.delimiter] if options.delimiter else DELIMITERS

@@ -7,7 +7,7 @@ from pathlib import Path
 from python_calamine import CalamineWorkbook
 
 from nextclick.logs.formats.header import HEAD_LINES, Header, find_header, recognised_header
-from nextclick.logs.formats.rows import Rows, Source, cell_text
+from nextclick.logs.formats.rows import Reader, Rows, cell_text
 from nextclick.logs.options import LogOptions
 
 
@@ -31,7 +31,7 @@ class Sheet:
         yield self.header.rows(list(enumerate(grid, 1)))
 
 
-def open_sheets(path: Path, options: LogOptions) -> list[Source]:
+def open_sheets(path: Path, options: LogOptions) -> list[Reader]:
     """Every sheet with a log's header, since a long log fills several. Failing that, the first that is not empty."""
     with CalamineWorkbook.from_path(path) as book:
         heads = {sheet: head for sheet in book.sheet_names if (head := _grid(book, sheet, HEAD_LINES))}

@@ -32,7 +32,7 @@ class Rows:
         return cls(pa.table(columns, names=names), np.array(lines, np.int64), bad)
 
 
-class Source(Protocol):
+class Reader(Protocol):
     """A file or a table. It is small enough to send to a worker, which then reads it."""
 
     @property

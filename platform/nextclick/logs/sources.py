@@ -4,14 +4,14 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 from nextclick.errors import UserError
 from nextclick.logs.cells import Column, as_ids, may_be_written_as_floats
 from nextclick.logs.columns import choose_columns
 from nextclick.logs.events import ID_ROLES, Part
 from nextclick.logs.files import PathLike, find_files, open_file, reading
-from nextclick.logs.formats.rows import Rows, Source
+from nextclick.logs.formats.rows import Reader, Rows
 from nextclick.logs.formats.tables import InMemory
 from nextclick.logs.options import LogOptions
 from nextclick.logs.times import TimeReader, settle_date_order
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import ray.data
 
-LogSource: TypeAlias = "PathLike | Sequence[PathLike] | pd.DataFrame | ray.data.Dataset"
+Source: TypeAlias = Union[PathLike, Sequence[PathLike], "pd.DataFrame", "ray.data.Dataset"]
 
 SAMPLE_ROWS = 10_000
 
@@ -36,7 +36,7 @@ class Log:
         return self.parts[0].times is not None
 
 
-def check_source(source: LogSource, log: LogOptions) -> None:
+def check_source(source: Source, log: LogOptions) -> None:
     """Raises the UserError that reading would begin with. A Ray Dataset can only be checked by running it."""
     if not is_instance(source, "ray.data", "Dataset"):
         open_log(source, log)
@@ -47,33 +47,33 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def open_log(source: LogSource, options: LogOptions) -> Log:
+def open_log(source: Source, options: LogOptions) -> Log:
     if is_instance(source, "pandas", "DataFrame"):
         return log_of("The DataFrame", [InMemory("The DataFrame", lambda: source, options)], options)
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths)):
         raise UserError(f"A log is a path, a list of paths, a pandas DataFrame or a Ray Dataset, not {source!r:.60}.")
-    sources = [opened for file in find_files(paths) for opened in open_file(file, options)]
-    return log_of(str(paths[0]) if len(paths) == 1 else "The log", sources, options)
+    readers = [opened for file in find_files(paths) for opened in open_file(file, options)]
+    return log_of(str(paths[0]) if len(paths) == 1 else "The log", readers, options)
 
 
-def log_of(name: str, sources: Sequence[Source], options: LogOptions) -> Log:
+def log_of(name: str, readers: Sequence[Reader], options: LogOptions) -> Log:
     parts: list[Part] = []
     lacks_date_order = False
-    for source in sources:
-        if (rows := _first_rows(source)) is None:
+    for reader in readers:
+        if (rows := _first_rows(reader)) is None:
             continue
         sample = rows.table[:SAMPLE_ROWS]
-        columns = choose_columns(source.name, sample, options)
+        columns = choose_columns(reader.name, sample, options)
         times = TimeReader.of(sample[columns["time"]], options) if "time" in columns else None
         lacks_date_order |= times is not None and times.needs_date_order(sample[columns["time"]])
         ids = {role: as_ids(sample[columns[role]], options.missing_ids) for role in ID_ROLES if role in columns}
         float_ids = frozenset(role for role in ids if may_be_written_as_floats(ids[role]))
-        parts.append(Part(source, columns, times, float_ids, options))
+        parts.append(Part(reader, columns, times, float_ids, options))
     if not parts:
         raise UserError(f"{name} has no rows.")
     for role in "session", "time":
-        by_presence = {role in part.columns: part.source.name for part in parts}
+        by_presence = {role in part.columns: part.reader.name for part in parts}
         if len(by_presence) > 1:
             raise UserError(f"{by_presence[True]} has a {role} column and {by_presence[False]} has none.")
     if lacks_date_order:
@@ -82,18 +82,18 @@ def log_of(name: str, sources: Sequence[Source], options: LogOptions) -> Log:
     return Log(name, parts, options)
 
 
-def _first_rows(source: Source) -> Rows | None:
-    with reading(source.name):
-        for rows in source.batches():
+def _first_rows(reader: Reader) -> Rows | None:
+    with reading(reader.name):
+        for rows in reader.batches():
             if len(rows.lines):
                 return rows
             if rows.bad:
-                raise UserError(f"{source.name}, line {rows.bad[0].line}: {rows.bad[0].reason}. No row can be read.")
+                raise UserError(f"{reader.name}, line {rows.bad[0].line}: {rows.bad[0].reason}. No row can be read.")
     return None
 
 
 def _written_times(parts: list[Part]) -> Iterator[Column]:
     for part in parts:
         if part.times and part.times.form == "written":
-            with reading(part.source.name):
-                yield from (part.cells(rows, "time") for rows in part.source.batches([part.columns["time"]]))
+            with reading(part.reader.name):
+                yield from (part.cells(rows, "time") for rows in part.reader.batches([part.columns["time"]]))
