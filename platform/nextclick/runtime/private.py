@@ -7,16 +7,18 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from ipaddress import ip_address
 from tempfile import TemporaryDirectory
 from unittest.mock import DEFAULT, patch
 
 import psutil
 import ray
-from ray._private import auto_init_hook
+from ray._private import auto_init_hook, services
 from ray._private.utils import get_num_cpus
 from ray._raylet import AuthenticationTokenLoader, Config
 
+from nextclick.runtime.disconnect import disconnect
 from nextclick.runtime.environment import environment
 
 _ENVIRONMENT = {
@@ -24,7 +26,6 @@ _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds Ray's core to loopback, on Linux too
     "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
-    "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # ray.train.report() blocks until the next check
@@ -35,8 +36,12 @@ _ENVIRONMENT = {
 def private_ray(min_cpus: int) -> Iterator[None]:
     # Otherwise a Ray Data or Serve thread that outlives the block would start a default Ray with its next call.
     auto_init_hook.enable_auto_connect = False
-    # Not TMPDIR: Ray's socket paths must fit in about a hundred bytes.
-    with TemporaryDirectory(prefix="nextclick-", dir=os.environ.get("RAY_TMPDIR", "/tmp")) as folder:
+    with (
+        # For the whole block: Ray Data would otherwise gather statistics in an actor, and poll for a Prometheus.
+        environment(RAY_USAGE_STATS_ENABLED="0"),
+        # Not TMPDIR: Ray's socket paths must fit in about a hundred bytes.
+        TemporaryDirectory(prefix="nextclick-", dir=os.environ.get("RAY_TMPDIR", "/tmp")) as folder,
+    ):
         daemons: set[psutil.Process] = set()
         others = set(psutil.Process().children())
         try:
@@ -72,6 +77,9 @@ def _start(folder: str, cpus: int) -> None:
         ),
         # The node's agent then runs as in a minimal install, without its metrics and job servers.
         patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+        # A SIGTERM to the program's process group must leave Ray up while the program cleans up. Only on Linux do the
+        # daemons die with the program without being in its group.
+        patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=psutil.LINUX)),
     ):
         _reload_authentication()
         ray.init(
@@ -85,14 +93,16 @@ def _start(folder: str, cpus: int) -> None:
 
 
 def _stop(daemons: set[psutil.Process]) -> None:
-    """`ray.shutdown` neither waits for workers nor knows the processes of a start that was interrupted."""
-    processes = set(daemons)
-    for daemon in daemons:
-        with suppress(psutil.NoSuchProcess):
-            processes.update(daemon.children(recursive=True))
+    """Ray's own stop orphans workers that are still starting, and misses the daemons of an interrupted start."""
     try:
-        ray.shutdown()
+        with patch("ray._private.node.Node.kill_all_processes"):
+            disconnect()
     finally:
+        processes = set(daemons)
+        for daemon in daemons:
+            with suppress(psutil.NoSuchProcess):
+                daemon.suspend()  # so that it starts no worker after the count
+                processes.update(daemon.children(recursive=True))
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

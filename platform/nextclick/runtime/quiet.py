@@ -20,6 +20,8 @@ def quiet_ray() -> Iterator[None]:
         stack.enter_context(patch("ray._private.log.PlainRayHandler.emit", _discard))
         # The raylet's notices are printed, not logged.
         stack.enter_context(patch("ray._private.worker.print_to_stdstream", _discard))
+        # It prints a native stack trace on a plain SIGTERM.
+        stack.enter_context(patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")
         # Ray Data reads the variable when imported, which takes too long to force on work that does not use it.

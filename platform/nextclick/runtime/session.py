@@ -37,6 +37,8 @@ def ray_session(address: str | None = None, *, min_cpus: int = 1) -> Iterator[No
 def _cluster(address: str) -> Iterator[None]:
     import ray
 
+    from nextclick.runtime.disconnect import disconnect
+
     try:
         if address != "auto":
             _knock(address)
@@ -46,7 +48,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         yield
     finally:
-        ray.shutdown()
+        disconnect()
 
 
 def _knock(address: str) -> None:
