@@ -1,0 +1,141 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import httpx
+import jsonschema
+import pytest
+
+from nextclick.errors import UserError
+from nextclick.recommender.folder import load
+from nextclick.serving.access import TOKEN_VARIABLE
+from nextclick.serving.schema import MAX_BODY_BYTES, MAX_FILTER_ITEMS, MAX_K, MAX_SESSION_ITEMS
+from nextclick.serving.server import running
+from support import publish_small_model
+
+AUTHORIZATION = {"Authorization": "Bearer secret"}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    path = tmp_path_factory.mktemp("served") / "model"
+    publish_small_model(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def ids(model: Path) -> list[str]:
+    return [item.item_id for item in load(model).recommend([], k=8)]
+
+
+@pytest.fixture(scope="module")
+def client(model: Path, local_ray: None) -> Iterator[httpx.Client]:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(TOKEN_VARIABLE, "secret")
+        with (
+            running(model, port=0) as url,
+            httpx.Client(base_url=url, headers=AUTHORIZATION, trust_env=False, timeout=60) as client,
+        ):
+            yield client
+
+
+def test_the_served_list_is_the_loaded_models(client: httpx.Client, model: Path, ids: list[str]) -> None:
+    recommender = load(model)
+    queries: list[dict[str, Any]] = [
+        {"items": ids[4:7]},
+        {"items": [ids[5], "never seen", ids[2]], "k": 3, "user_id": "someone"},
+        {"items": ids[:3], "exclude_seen": True, "exclude": [ids[4]]},
+        {"items": [ids[6]], "candidates": ids[1:4]},
+        {"items": [ids[6]], "candidates": []},
+        {"items": [ids[0]] * MAX_SESSION_ITEMS, "k": MAX_K},
+    ]
+    for query in queries:
+        expected = recommender.recommend(**query)
+        assert client.post("/v1/recommend", json=query).json() == {
+            "items": [{"item_id": item.item_id, "score": pytest.approx(item.score)} for item in expected],
+            "model_version": recommender.version,
+            "unknown_items": expected.unknown_items,
+            "fallback": False,
+        }
+
+
+@pytest.mark.parametrize(("query", "unknown"), [({}, []), ({"items": [-70001, "-070001"]}, ["-70001", "-070001"])])
+def test_a_session_without_known_items_gets_popular_ones(
+    client: httpx.Client, ids: list[str], query: dict[str, Any], unknown: list[str]
+) -> None:
+    answer = client.post("/v1/recommend", json={**query, "k": len(ids)}).json()
+    assert [item["item_id"] for item in answer["items"]] == ids
+    assert (answer["fallback"], answer["unknown_items"]) == (True, unknown)
+
+
+@pytest.mark.parametrize(
+    ("query", "field"),
+    [
+        ({"item": ["a"]}, "item"),
+        ({"items": "a"}, "items"),
+        ({"items": ["a", 1.0]}, "items: 1"),
+        ({"items": [True]}, "items: 0"),
+        ({"items": ["a"] * (MAX_SESSION_ITEMS + 1)}, "items"),
+        ({"user_id": []}, "user_id"),
+        ({"k": 0}, "k"),
+        ({"k": "3"}, "k"),
+        ({"k": MAX_K + 1}, "k"),
+        ({"exclude_seen": "yes"}, "exclude_seen"),
+        ({"exclude": ["a"] * (MAX_FILTER_ITEMS + 1)}, "exclude"),
+        ({"candidates": ["a"] * (MAX_FILTER_ITEMS + 1)}, "candidates"),
+    ],
+)
+def test_a_bad_field_is_named(client: httpx.Client, query: dict[str, Any], field: str) -> None:
+    response = client.post("/v1/recommend", json=query)
+    assert response.status_code == 422
+    assert response.json()["error"].startswith(f"{field}: ")
+
+
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", rb'{"items": ["\ud800"]}', rb'{"\ud800": 1}'])
+def test_a_malformed_body_is_refused(client: httpx.Client, body: bytes) -> None:
+    assert client.post("/v1/recommend", content=body).status_code == 422
+
+
+def test_the_body_limit_holds_with_and_without_a_declared_length(client: httpx.Client) -> None:
+    longest = b"{}".ljust(MAX_BODY_BYTES)
+    assert client.post("/v1/recommend", content=longest).status_code == 200
+    assert client.post("/v1/recommend", content=longest + b" ").status_code == 413
+    assert client.post("/v1/recommend", content=iter([longest, b" "])).status_code == 413
+
+
+def test_other_paths_and_methods_are_refused(client: httpx.Client) -> None:
+    assert client.get("/v1/other").status_code == 404
+    response = client.get("/v1/recommend")
+    assert (response.status_code, response.headers["allow"]) == (405, "POST")
+
+
+def test_only_the_probes_answer_without_the_token(client: httpx.Client) -> None:
+    wrong = {"Authorization": "Bearer guess"}
+    assert client.post("/v1/recommend", json={}, headers=wrong).status_code == 401
+    assert client.get("/openapi.json", headers=wrong).status_code == 401
+    for probe in ("/healthz", "/readyz"):
+        assert client.get(probe, headers=wrong).json() == {"model_version": 1}
+
+
+def test_openapi_describes_real_requests_and_answers(client: httpx.Client) -> None:
+    description = client.get("/openapi.json").json()
+    operation = description["paths"]["/v1/recommend"]["post"]
+
+    def fits(part: dict[str, Any], body: object) -> bool:
+        schema = {**part["content"]["application/json"]["schema"], "components": description["components"]}
+        return jsonschema.Draft202012Validator(schema).is_valid(body)
+
+    for query, status in [({"items": ["a", 7], "k": 2}, 200), ({"k": 0}, 422), ({"other": 1}, 422)]:
+        assert fits(operation["requestBody"], query) == (status == 200)
+        assert fits(operation["responses"][str(status)], client.post("/v1/recommend", json=query).json())
+
+
+def test_a_second_server_does_not_take_over_a_running_serve(client: httpx.Client, model: Path) -> None:
+    with pytest.raises(UserError, match="already running"), running(model, port=0):
+        pass
+    assert client.get("/readyz").status_code == 200
+
+
+def test_a_folder_without_a_model_is_refused(tmp_path: Path) -> None:
+    with pytest.raises(UserError, match="not a model folder"), running(tmp_path, port=0):
+        pass
