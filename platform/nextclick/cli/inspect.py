@@ -18,7 +18,7 @@ SHOWN_ITEMS = 15
 
 @with_options(log=LogOptions)
 def inspect(
-    logs: Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders or globs.")],
+    logs: Annotated[list[str], typer.Argument(metavar="LOG", help="Files, folders or globs.")],
     log: LogOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     max_rows: Annotated[int, typer.Option(min=1, help="Stop reading after about this many rows.")] = 5_000_000,

@@ -54,7 +54,7 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
         choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
         option = typer.Option(
             flag,
-            help=" ".join(filter(None, [field.description, choices and f"One of: {', '.join(choices)}."])),
+            help=f"{field.description} One of: {', '.join(choices)}." if choices else field.description,
             metavar="NUMBER" if int in kinds or float in kinds else "TEXT",
             show_default=_default_text(field.default) or False,
             rich_help_panel=panel,

@@ -18,13 +18,19 @@ _SUMMARIES_IN_FLIGHT = 32
 
 
 def transform(dataset: ray.data.Dataset, function: Callable[[pa.Table], pa.Table | Iterator[pa.Table]]) -> Blocks:
-    """Runs `function` on each block, whole."""
-    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow").to_arrow_refs()
+    """Runs `function` on each block, whole, and returns the blocks that have rows."""
+    return blocks_of(dataset.map_batches(function, batch_size=None, batch_format="pyarrow"))
+
+
+def blocks_of(dataset: ray.data.Dataset) -> Blocks:
+    bundles = dataset.iter_internal_ref_bundles()
+    pairs = (pair for bundle in bundles for pair in zip(bundle.block_refs, bundle.metadata, strict=True))
+    return [block for block, metadata in pairs if metadata.num_rows != 0]
 
 
 def summaries(blocks: Blocks, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
     """One small result a block, fetched a few at a time so that the caller can fold them."""
-    shared = ray.put(summarise)
+    shared: ray.ObjectRef = ray.put(summarise)
     for start in range(0, len(blocks), _SUMMARIES_IN_FLIGHT):
         pending = [_apply.remote(shared, block) for block in blocks[start : start + _SUMMARIES_IN_FLIGHT]]
         yield from map(ray.get, pending)
@@ -38,7 +44,7 @@ def regroup(blocks: Blocks, group_of: Callable[[pa.Table], Ints], groups: int) -
     """
     if groups > 1:
         scatter = _apply.options(num_returns=groups)
-        shared = ray.put(partial(_scatter, group_of, groups))
+        shared: ray.ObjectRef = ray.put(partial(_scatter, group_of, groups))
         pieces = list(zip(*(scatter.remote(shared, block) for block in blocks), strict=True))
     else:
         pieces = [tuple(blocks)]

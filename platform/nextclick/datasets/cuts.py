@@ -49,8 +49,9 @@ def find_cuts(
 
     sizes = {period: max(1, round(share * len(usable))) for period, share in later.items() if share}
     if sizes and len(usable) <= len(sizes):
+        found = f"only {len(usable)}" if rate == 1 and len(usable) else "no" if rate == 1 else "almost no"
         raise UserError(
-            f"{log} has too few sessions of two or more clicks: about {round(len(usable) / rate):,}, and each of "
+            f"{log} has {found} session{'s' * (len(usable) != 1)} of two or more clicks, and each of "
             f"{', '.join([first, *sizes])} needs one. `nextclick inspect` shows how the log is read."
         )
     while sizes and sum(sizes.values()) >= len(usable):  # rounding took the first period's last session

@@ -65,7 +65,7 @@ def without_rare_training_items(counts: pa.Table, min_clicks: int) -> pa.Table:
 def _count(ids: Column, period: Ints) -> pa.Table:
     distinct = as_array(ids).dictionary_encode()
     index = distinct.indices.fill_null(-1).to_numpy()
-    counts = {
+    counts: dict[str, Ints] = {
         name: np.bincount(index[(period == number) & (index >= 0)], minlength=len(distinct.dictionary))
         for number, name in enumerate(PERIODS)
     }

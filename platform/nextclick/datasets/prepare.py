@@ -75,8 +75,9 @@ def prepare(
         periods = _periods(written, items, users)
         if test is not None or any(shares.values()):
             _require_examples(periods, split, test is not None)
+        contents = (number for shard in written for number in (PERIODS.index(shard.period), shard.whole_hash))
         manifest = DatasetManifest(
-            fingerprint=fingerprint(*(n for shard in written for n in (PERIODS.index(shard.period), shard.whole_hash))),
+            fingerprint=fingerprint(test is not None, *contents),
             has_times=main.has_times,
             test_is_separate=test is not None,
             options=log.model_dump(mode="json") | split.model_dump(mode="json"),

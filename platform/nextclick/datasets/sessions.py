@@ -11,7 +11,7 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from nextclick.datasets.blocks import Blocks, regroup, transform
+from nextclick.datasets.blocks import Blocks, blocks_of, regroup, transform
 from nextclick.datasets.hashing import hash_text
 from nextclick.logs.cells import as_mask
 from nextclick.logs.events import Part
@@ -35,10 +35,9 @@ def open_on_ray(source: Source, options: LogOptions) -> Log:
     if isinstance(source, ray.data.Dataset):
         ordered = ray.data.Dataset.copy(source, _deep_copy=True)
         ordered.context.execution_options.preserve_order = True
-        blocks = [block for bundle in ordered.iter_internal_ref_bundles() for block in bundle.block_refs]
         readers = [
             InMemory(f"Block {number} of the Ray Dataset", partial(ray.get, block), options)
-            for number, block in enumerate(blocks, 1)
+            for number, block in enumerate(blocks_of(ordered), 1)
         ]
         return log_of("The Ray Dataset", readers, options)
     log = open_log(source, options)

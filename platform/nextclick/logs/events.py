@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nextclick.errors import UserError
 from nextclick.logs.cells import Column, Mask, as_ids, as_mask, as_text, rounded_ids
 from nextclick.logs.columns import Columns
-from nextclick.logs.files import reading
+from nextclick.logs.files import TEXT_READERS, reading
 from nextclick.logs.formats.rows import BadRow, Reader, Rows
 from nextclick.logs.formats.text import UNDECODED
 from nextclick.logs.options import LogOptions
@@ -77,21 +77,26 @@ class Part:
         return pa.table(events).filter(kept), tally
 
     def _ids(self, rows: Rows, role: str) -> pa.Array:
-        ids = as_ids(self.cells(rows, role), self.options.missing_ids, role in self.float_ids)
-        if not pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
-            undecoded = np.flatnonzero(as_mask(pc.match_substring(ids, UNDECODED)))
-            if len(undecoded) and hasattr(self.reader, "file"):
-                raise UserError(
-                    f"{self.reader.name}, line {rows.lines[undecoded[0]]}: {role} {ids[undecoded[0]].as_py()!r} is "
-                    f"not {self.options.encoding or 'UTF-8'} text. Add --encoding with the file's encoding, such as "
-                    "--encoding cp1252 for Western European Windows."
-                )
-        return ids
+        return as_ids(self.cells(rows, role), self.options.missing_ids, role in self.float_ids)
+
+    def _undecoded(self, rows: Rows, role: str, ids: pa.Array) -> Mask:
+        """Until the user names an encoding, such an id is likelier to be a sign of the wrong one than a bad row."""
+        if not isinstance(self.reader, TEXT_READERS) or pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
+            return np.zeros(len(ids), bool)
+        undecoded = as_mask(pc.match_substring(ids, UNDECODED))
+        if undecoded.any() and not self.options.encoding:
+            row = int(undecoded.argmax())
+            raise UserError(
+                f"{self.reader.name}, line {rows.lines[row]}: {role} {ids[row].as_py()!r} is not UTF-8 text. Add "
+                "--encoding with the file's encoding, such as --encoding cp1252 for Western European Windows."
+            )
+        return undecoded
 
     def _id_faults(self, rows: Rows, events: dict[str, pa.Array]) -> Iterator[tuple[Mask, str, str]]:
         for role, ids in events.items():
             if role != "user":
                 yield as_mask(ids.is_null()), role, "means no id (see --missing-ids)"
+            yield self._undecoded(rows, role, ids), role, f"is not {self.options.encoding} text"
             yield rounded_ids(self.cells(rows, role)), role, "is a float too large to hold all of an id's digits"
         owner = "session" if "session" in events else "user"
         if not self.columns["item"].isdecimal():

@@ -15,15 +15,17 @@ import webencodings
 from python_calamine import CalamineError
 
 from nextclick.errors import UserError
-from nextclick.logs.formats.delimited import open_delimited
+from nextclick.logs.formats.delimited import Delimited, SessionLines, open_delimited
 from nextclick.logs.formats.excel import open_sheets
 from nextclick.logs.formats.records import Json
 from nextclick.logs.formats.rows import Reader
 from nextclick.logs.formats.tables import Parquet
-from nextclick.logs.formats.text import TextFile
+from nextclick.logs.formats.text import UNDECODED, TextFile
 from nextclick.logs.options import Format, LogOptions
 
 PathLike = str | os.PathLike[str]
+
+TEXT_READERS = (Delimited, SessionLines, Json)
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, CalamineError)
@@ -99,9 +101,9 @@ def _format_of(file: TextFile) -> Format:
         return "parquet"
     if re.match(r'\{\s*"|\[\s*[\[{"\d]', start) or {".json", ".jsonl", ".ndjson"} & set(file.path.suffixes):
         return "json"
-    if "\0" in start[:200]:
+    if start.count("\0") + start.count(UNDECODED) > len(start) / 4:
         raise UserError(
             f"{file.path} is not UTF-8 text, Parquet or a spreadsheet. If it is text, add --encoding, such as "
-            "--encoding utf-16le. If it is compressed, end its name in .gz, .bz2, .xz, .zst or .zip."
+            "--encoding utf-16le. If it is compressed, end its name in .gz, .bz2, .xz or .zip."
         )
     return "delimited"

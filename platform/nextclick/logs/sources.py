@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias, Union
 
+import pyarrow as pa
+
 from nextclick.errors import UserError
 from nextclick.logs.cells import Column, as_ids, may_be_written_as_floats
 from nextclick.logs.columns import choose_columns
 from nextclick.logs.events import ID_ROLES, Part
 from nextclick.logs.files import PathLike, find_files, open_file, reading
-from nextclick.logs.formats.rows import Reader, Rows
+from nextclick.logs.formats.rows import BadRow, Reader
 from nextclick.logs.formats.tables import InMemory
 from nextclick.logs.options import LogOptions
 from nextclick.logs.times import TimeReader, settle_date_order
@@ -61,15 +63,10 @@ def log_of(name: str, readers: Sequence[Reader], options: LogOptions) -> Log:
     parts: list[Part] = []
     lacks_date_order = False
     for reader in readers:
-        if (rows := _first_rows(reader)) is None:
-            continue
-        sample = rows.table[:SAMPLE_ROWS]
-        columns = choose_columns(reader.name, sample, options)
-        times = TimeReader.of(sample[columns["time"]], options) if "time" in columns else None
-        lacks_date_order |= times is not None and times.needs_date_order(sample[columns["time"]])
-        ids = {role: as_ids(sample[columns[role]], options.missing_ids) for role in ID_ROLES if role in columns}
-        float_ids = frozenset(role for role in ids if may_be_written_as_floats(ids[role]))
-        parts.append(Part(reader, columns, times, float_ids, options))
+        with reading(reader.name):
+            if (sample := _sample(reader)) is not None:
+                parts.append(part := _part(reader, sample, options))
+                lacks_date_order |= bool(part.times and part.times.needs_date_order(sample[part.columns["time"]]))
     if not parts:
         raise UserError(f"{name} has no rows.")
     for role in "session", "time":
@@ -82,14 +79,24 @@ def log_of(name: str, readers: Sequence[Reader], options: LogOptions) -> Log:
     return Log(name, parts, options)
 
 
-def _first_rows(reader: Reader) -> Rows | None:
-    with reading(reader.name):
-        for rows in reader.batches():
-            if len(rows.lines):
-                return rows
-            if rows.bad:
-                raise UserError(f"{reader.name}, line {rows.bad[0].line}: {rows.bad[0].reason}. No row can be read.")
+def _sample(reader: Reader) -> pa.Table | None:
+    """The first rows, or None from an empty file."""
+    bad: list[BadRow] = []
+    for rows in reader.batches():
+        if len(rows.lines):
+            return rows.table[:SAMPLE_ROWS]
+        bad = bad or rows.bad
+    if bad:
+        raise UserError(f"{reader.name} has no row that can be read. Line {bad[0].line}: {bad[0].reason}.")
     return None
+
+
+def _part(reader: Reader, sample: pa.Table, options: LogOptions) -> Part:
+    columns = choose_columns(reader.name, sample, options)
+    times = TimeReader.of(reader.name, sample[columns["time"]], options) if "time" in columns else None
+    ids = {role: as_ids(sample[columns[role]], options.missing_ids) for role in ID_ROLES if role in columns}
+    float_ids = frozenset(role for role in ids if may_be_written_as_floats(ids[role]))
+    return Part(reader, columns, times, float_ids, options)
 
 
 def _written_times(parts: list[Part]) -> Iterator[Column]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,6 +24,7 @@ _NUMBER = r"^[+-]?\d{1,19}([.,]\d{0,18})?$|^[+-]?\d([.,]\d{1,18})?[eE]\+?(0?\d|1
 _DAY_DIGITS = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "excel": 86400 * 10**9}
 _EXCEL_DAYS_BEFORE_1970 = 25569
+_EXCEL_DAYS = (32874, 54789)  # from 1990 to 2050
 _LATEST = 9 * 10**18  # in the year 2255, just short of where 64 bits end
 _WORDS = {
     "s": "Unix seconds",
@@ -41,10 +43,10 @@ class TimeReader:
     date_order: str | None = None
 
     @classmethod
-    def of(cls, sample: Column, options: LogOptions) -> "TimeReader":
+    def of(cls, source: str, sample: Column, options: LogOptions) -> "TimeReader":
         if _is_typed(sample):
             return cls("typed")
-        return cls(options.time_format or _form_of(as_text(sample)), options.date_order)
+        return cls(options.time_format or _form_of(source, as_text(sample)), options.date_order)
 
     def __str__(self) -> str:
         order = {"dmy": ", day first", "mdy": ", month first", None: ""}[self.date_order]
@@ -101,13 +103,19 @@ def _is_typed(column: Column) -> bool:
     return pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
 
 
-def _form_of(text: pa.Array) -> str:
+def _form_of(source: str, text: pa.Array) -> str:
     if share_matching(text, _NUMBER) <= share_matching(text, DATE):
         return "written"
     for digits, pattern in ("", "%Y%m%d"), (r"[0-2]\d[0-5]\d[0-5]\d", "%Y%m%d%H%M%S"):
         if share_matching(text, f"{_DAY_DIGITS}{digits}$") > 0.95:
             return pattern
-    typical = pc.approximate_median(pc.abs(_number_text(text).cast(pa.float64()))).as_py()
+    numbers = np.abs(_number_text(text).drop_null().cast(pa.float64()).to_numpy())
+    if _EXCEL_DAYS[0] < numbers.min() and numbers.max() < _EXCEL_DAYS[1]:
+        raise UserError(
+            f"{source}: times such as {numbers[0]} may be a spreadsheet's day numbers, or seconds. "
+            "Add --time-format excel or --time-format s."
+        )
+    typical = np.median(numbers)
     return next((unit for unit in ("s", "ms", "us") if typical * _NANOSECONDS[unit] < _LATEST), "ns")
 
 
@@ -138,6 +146,7 @@ def _typed(times: pa.Array) -> pa.Array:
 def _written(text: pa.Array, date_order: str | None) -> pa.Array:
     for zone in "UTC", None:  # Arrow reads clean ISO times many times faster than pandas, but all or none
         try:
+            text[:10].cast(pa.timestamp("ns", zone))  # a cast that fails on every value is slow
             return text.cast(pa.timestamp("ns", zone)).cast(pa.int64())
         except pa.ArrowInvalid:
             continue
@@ -148,6 +157,7 @@ def _written(text: pa.Array, date_order: str | None) -> pa.Array:
     year_first = {"dmy": r"\3-\2-\1", "mdy": r"\3-\1-\2", None: "?"}[date_order]
     text = pc.replace_substring_regex(text, r"^(\d\d?[./-] ?\d\d?[./-] ?)(\d\d)\b", r"\120\2")
     text = pc.replace_substring_regex(text, _YEAR_LAST, year_first)
+    text = pc.replace_substring_regex(text, r"(/\d{4}):", r"\1 ")  # as web servers write it
     text = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")
     text = pc.replace_substring_regex(text, r" ?(UTC|GMT) ?([+-]\d+:?\d*)( \(.*\))?$", r" \2")
     text = pc.replace_substring_regex(text, r" ?(UTC|GMT)$", "")

@@ -69,11 +69,13 @@ class Delimited:
 
     def _irregular(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
         lines = text.split("\n")[:-1]
-        position = 0
+        position, width = 0, len(self.header.names)
         while position < len(lines):
             cells, taken = split_line(lines[position], self.delimiter), 1
             if lines[position].count('"') % 2:
                 cells, taken = self._row_over_lines(lines[position : position + LONGEST_CELL_LINES]) or (cells, 1)
+            elif len(cells) < width == lines[position].count(self.delimiter) + 1:  # two stray quotes joined cells
+                cells = lines[position].split(self.delimiter)
             yield first_line + position, cells
             position += taken
 
@@ -115,10 +117,11 @@ class SessionLines:
 def split_line(line: str, delimiter: str) -> list[str]:
     if '"' not in line:
         return line.split() if delimiter == " " else line.split(delimiter)
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return [re.sub(r'^\s*"([^"]*)"\s*$', r"\1", cell) for cell in line.split(delimiter)]
+    closed = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
+    for spelling in line, closed:
+        with suppress(csv.Error):
+            return next(csv.reader([spelling], delimiter=delimiter, skipinitialspace=True, strict=True))
+    return line.split(delimiter)
 
 
 def open_delimited(file: TextFile, options: LogOptions) -> Reader:

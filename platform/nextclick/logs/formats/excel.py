@@ -40,5 +40,5 @@ def open_sheets(path: Path, options: LogOptions) -> list[Reader]:
 
 
 def _grid(book: CalamineWorkbook, sheet: str, rows: int | None = None) -> list[list[str]]:
-    cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=rows)
+    cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False, nrows=rows)
     return [[cell_text(value) for value in row] for row in cells]

@@ -1,5 +1,6 @@
 """Finding the column names in a grid of cells, under any title."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -65,14 +66,19 @@ def _filled(cells: list[str]) -> int:
 
 
 def _reads_as_names(first: list[str], others: list[list[str]], options: LogOptions) -> bool:
-    """Names seldom hold a digit, and ids and times mostly do."""
-    if named_by_options(first, options) or roles_among(first, options) & {"item", "session", "user", "time"}:
+    """Names seldom hold a digit and hardly ever start with one. Ids and times mostly do."""
+    if named_by_options(first, options):
         return True
-    return not _has_digit(first) and bool(others) and all(map(_has_digit, others[:10]))
+    if _matches(r"^\s*\d", first):
+        return False
+    if roles_among(first, options) & {"item", "session", "user", "time"}:
+        return True
+    digit = r"^\s*\d" if _matches(r"\d", first) else r"\d"
+    return bool(others) and all(_matches(digit, cells) for cells in others[:10])
 
 
-def _has_digit(cells: list[str]) -> bool:
-    return any(map(str.isdigit, "".join(cells)))
+def _matches(pattern: str, cells: list[str]) -> bool:
+    return any(re.search(pattern, cell) for cell in cells)
 
 
 def _named(cells: list[str], line: int) -> Header:

@@ -86,15 +86,21 @@ def flatten(records: Iterable[tuple[int, object]], source: str, options: LogOpti
 def _fields(record: dict, prefix: str = "") -> tuple[dict[str, str], dict[str, list]]:
     cells, lists = {}, {}
     for key, value in record.items():
+        name = _storable(f"{prefix}{key}")
         if isinstance(value, dict):
-            inner_cells, inner_lists = _fields(value, f"{prefix}{key}.")
+            inner_cells, inner_lists = _fields(value, f"{name}.")
             cells.update(inner_cells)
             lists.update(inner_lists)
         elif isinstance(value, list):
-            lists[f"{prefix}{key}"] = value
+            lists[name] = value
         else:
-            cells[f"{prefix}{key}"] = value if isinstance(value, str) else cell_text(value)
+            cells[name] = _storable(value) if isinstance(value, str) else cell_text(value)
     return cells, lists
+
+
+def _storable(text: str) -> str:
+    """JSON can hold half of an emoji, as when a browser shortens a title. Arrow cannot."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _listed_events(lists: dict[str, list], options: LogOptions) -> list[dict[str, str]]:

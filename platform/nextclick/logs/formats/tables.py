@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nextclick.errors import UserError
 from nextclick.logs.formats.records import flatten
 from nextclick.logs.formats.rows import BATCH_ROWS, Rows, cell_text
 from nextclick.logs.names import roles_among
@@ -16,6 +17,8 @@ from nextclick.logs.options import LogOptions
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PICKLED = "ray.data.arrow_pickled_object"
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,17 @@ class InMemory:
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
         table = self.fetch()
         slices = (table[start : start + BATCH_ROWS] for start in range(0, len(table), BATCH_ROWS))
-        batches = slices if isinstance(table, pa.Table) else map(_arrow, slices)
+        batches = map(_without_objects if isinstance(table, pa.Table) else _arrow, slices)
         yield from _rows(batches, self.name, self.options)
+
+
+def _without_objects(table: pa.Table) -> pa.Table:
+    """Ray Data keeps a column of mixed values, such as text and NaN, as Python objects."""
+    for position, column in enumerate(table.schema):
+        if getattr(column.type, "extension_name", "") == _PICKLED:
+            text = pa.array(map(cell_text, table.column(position).to_pylist()), pa.string())
+            table = table.set_column(position, column.name, text)
+    return table
 
 
 def _arrow(frame: "pd.DataFrame") -> pa.Table:
@@ -78,6 +90,8 @@ def _rows(batches: Iterable[pa.Table | pa.RecordBatch], name: str, options: LogO
         by_position = (options.item_column or "").isdecimal()
         if len(plain) == table.num_columns or by_position or "item" in roles_among(plain, options):
             yield Rows(table, line + np.arange(len(table)))
+        elif any(_PICKLED in str(kind) for kind in table.schema.types):  # unpickling would run the file's code
+            raise UserError(f"{name} holds pickled Python objects, which are not read. Save it without that column.")
         else:
             yield flatten(enumerate(table.to_pylist(), line), name, options, [])
         line += len(table)

@@ -15,6 +15,8 @@ UNDECODED = "\ufffd"  # stands for bytes that the encoding does not have
 
 @dataclass(frozen=True)
 class TextFile:
+    """A byte-order mark overrides `encoding`."""
+
     path: Path
     encoding: str
 
@@ -27,7 +29,7 @@ class TextFile:
             decoded, _ = webencodings.iter_decode(iter(partial(file.read, CHUNK_BYTES), b""), self.encoding)
             for text in decoded:
                 rest += newlines.decode(text)
-                if end := _end_of_whole_rows(rest):
+                if len(rest) >= CHUNK_BYTES // 4 and (end := _end_of_whole_rows(rest)):
                     yield line, rest[:end]
                     line, rest = line + rest.count("\n", 0, end), rest[end:]
         if rest:
