@@ -16,7 +16,7 @@ import psutil
 import ray
 from ray._private import auto_init_hook, services
 from ray._private.utils import get_num_cpus
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
 from nextclick.runtime.disconnect import disconnect
 from nextclick.runtime.environment import environment
@@ -29,6 +29,7 @@ _ENVIRONMENT = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # ray.train.report() blocks until the next check
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # an actor that watches for a cloud draining the node
 }
 
 

@@ -1,5 +1,6 @@
 """Keeps Ray's own messages off the terminal. Failures still arrive as exceptions."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Iterator
@@ -16,8 +17,9 @@ def _discard(*_args: object, **_kwargs: object) -> None:
 @contextmanager
 def quiet_ray() -> Iterator[None]:
     with ExitStack() as stack:
-        # Ray's libraries reset their log levels when imported, but all reach the terminal through this handler.
+        # Ray's libraries reset their log levels when imported, so levels would not do.
         stack.enter_context(patch("ray._private.log.PlainRayHandler.emit", _discard))
+        stack.enter_context(patch.object(logging.getLogger("ray.serve"), "disabled", True))
         # The raylet's notices are printed, not logged.
         stack.enter_context(patch("ray._private.worker.print_to_stdstream", _discard))
         # It prints a native stack trace on a plain SIGTERM.

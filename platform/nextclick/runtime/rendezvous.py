@@ -1,6 +1,7 @@
 """How the workers of a TorchTrainer find each other."""
 
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import ray
@@ -25,12 +26,12 @@ class FileStoreConfig(TorchConfig):
 
 
 class _FileStoreBackend(_TorchBackend):
-    def on_start(self, worker_group: BaseWorkerGroup, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: BaseWorkerGroup, backend_config: TorchConfig) -> None:  # type: ignore[override]
         # A new file for each attempt: a failed one leaves its keys behind.
         store = Path(ray.get_runtime_context().get_temp_dir()) / f"rendezvous-{uuid4().hex}"
         uses_gpus = worker_group.get_resources_per_worker().get("GPU", 0) > 0
         worker_group.execute(_set_torch_distributed_env_vars)
-        joined = [
+        joined: list[Any] = [
             worker_group.execute_single_async(
                 rank,
                 _setup_torch_process_group,

@@ -1,0 +1,63 @@
+"""The commands, traced from start to end."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+from nextclick.recommender.folder import load
+from runtime.machine import ADDRESS, Machine
+from support import cycle_sessions, publish_small_model
+
+NEXTCLICK = (sys.executable, "-m", "nextclick")
+SESSION = ["007", "008"]
+CLIENT = """
+import sys, httpx
+response = httpx.post(sys.argv[1] + "/v1/recommend", content=sys.argv[2], headers={"Authorization": sys.argv[3]},
+                      trust_env=False, timeout=60)
+print(response.text)
+"""
+
+
+def ask(machine: Machine, url: str, token: str = "none") -> dict:
+    body = json.dumps({"items": SESSION})
+    return json.loads(machine.output_of(sys.executable, "-c", CLIENT, url, body, f"Bearer {token}"))
+
+
+def test_training_on_two_workers_keeps_to_loopback(machine: Machine, tmp_path: Path) -> None:
+    log, model = tmp_path / "clicks.csv", tmp_path / "model"
+    rows = (f"{number},{item}\n" for number, session in enumerate(cycle_sessions()) for item in session)
+    log.write_text("session_id,item_id\n" + "".join(rows))
+    training = machine.start(
+        *NEXTCLICK, "train", log, "--model", "lessr", "--set", "epochs=1", "--workers", "2", "--out", model
+    )
+    assert training.wait() == 0, training.stderr
+    assert load(model).card.model == "lessr"
+    training.assert_kept_to_loopback()
+    machine.assert_nothing_left()
+
+
+def test_a_private_and_a_public_server_share_a_machine(machine: Machine, tmp_path: Path) -> None:
+    model = tmp_path / "model"
+    publish_small_model(model)
+    expected = [item.item_id for item in load(model).recommend(SESSION)]
+
+    private = machine.start(*NEXTCLICK, "serve", model, "--port", "0")
+    private_url = private.first_line()
+    assert machine.public_ports() == []
+    assert "haproxy" in {process.info["name"] for process in machine.processes()}
+
+    public = machine.start(*NEXTCLICK, "serve", model, "--host", "0.0.0.0", "--port", "80", NEXTCLICK_API_TOKEN="key")
+    assert public.first_line() == "http://127.0.0.1:80"
+    assert 80 in machine.public_ports()
+    for port in machine.public_ports():
+        assert ask(machine, f"http://{ADDRESS}:{port}")["error"].startswith("Authorization")
+    for answer in (ask(machine, private_url), ask(machine, f"http://{ADDRESS}:80", "key")):
+        assert [item["item_id"] for item in answer["items"]] == expected
+
+    private.signal(signal.SIGINT)
+    public.signal(signal.SIGTERM)
+    assert (private.wait(), private.stdout, private.stderr) == (0, f"{private_url}\n", "")
+    assert (public.wait(), public.stderr) == (0, "")
+    private.assert_kept_to_loopback()
+    machine.assert_nothing_left()

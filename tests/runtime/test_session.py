@@ -1,0 +1,84 @@
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import ray
+
+from nextclick.runtime.session import ray_session
+from runtime.machine import Machine, wait_until
+
+PROGRAM = (sys.executable, Path(__file__).with_name("programs.py"))
+AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
+
+
+def test_a_private_ray_is_quiet_and_leaves_no_trace(machine: Machine) -> None:
+    program = machine.start(*PROGRAM, "work_twice")
+    assert (program.wait(), program.stderr) == (0, "")
+    assert program.stdout.splitlines() == [f"1.0 {machine.home}", "crashed", "3.0 10", "True", "True"]
+    program.assert_kept_to_loopback()
+    machine.assert_nothing_left()
+
+
+def test_a_private_ray_admits_only_its_token(machine: Machine) -> None:
+    address = machine.start(*PROGRAM, "keep_waiting").first_line()
+    assert machine.public_ports() == []
+    [raylet] = [process for process in machine.processes() if process.info["name"] == "raylet"]
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+    stranger = machine.start(*PROGRAM, "join", address, RAY_AUTH_MODE="disabled", **loopback)
+    assert stranger.wait() == 0, stranger.stderr
+    assert stranger.stdout.startswith(f"Cannot reach a Ray cluster at {address}")
+    assert "token" in stranger.stdout
+
+    owner = machine.start(*PROGRAM, "join", address, RAY_AUTH_TOKEN=raylet.environ()["RAY_AUTH_TOKEN"], **loopback)
+    assert (owner.wait(), owner.stdout) == (0, "joined\n")
+    assert raylet.is_running()
+
+
+@pytest.mark.parametrize(("number", "last_words"), [(signal.SIGINT, ["KeyboardInterrupt"]), (signal.SIGTERM, [])])
+def test_an_interrupted_program_leaves_nothing(machine: Machine, number: int, last_words: list[str]) -> None:
+    program = machine.start(*PROGRAM, "keep_busy")
+    program.first_line()
+    program.signal(number)
+    assert program.wait() != 0
+    assert program.stderr.splitlines()[-1:] == last_words
+    program.assert_kept_to_loopback()
+    machine.assert_nothing_left()
+
+
+def test_ctrl_c_during_the_start_leaves_nothing(machine: Machine) -> None:
+    program = machine.start(*PROGRAM, "keep_busy")
+    wait_until(lambda: len(machine.processes()) > 1 and any(machine.ray_files.glob("*/session_*/logs/gcs_server.out")))
+    program.signal(signal.SIGINT)
+    assert program.wait() != 0
+    machine.assert_nothing_left()
+
+
+def test_ray_dies_with_a_killed_program(machine: Machine) -> None:
+    program = machine.start(*PROGRAM, "keep_waiting")
+    program.first_line()
+    program.process.kill()
+    assert program.wait() == -signal.SIGKILL
+    # Ray's two agents spend a minute trying to report the death before they follow.
+    wait_until(lambda: all(process.info["name"] in AGENTS for process in machine.processes()))
+
+
+@pytest.mark.parametrize("form", ["127.0.0.1:{port}", "ray://127.0.0.1:{port}", "127.0.0.1", "127.0.0.1:port"])
+def test_a_bad_address_is_the_users_error(form: str) -> None:
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = form.format(port=deaf.getsockname()[1])
+        code = "from nextclick.runtime.session import ray_session; ray_session().__enter__()"
+        run = subprocess.run([sys.executable, "-c", code], env={"RAY_ADDRESS": address}, capture_output=True, text=True)
+    assert f"UserError: Cannot reach a Ray cluster at {address}: " in run.stderr
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_a_ray_that_is_already_initialised_is_used_and_kept() -> None:
+    node = ray.get_runtime_context().get_node_id()
+    with ray_session():
+        assert ray.get_runtime_context().get_node_id() == node
+    assert ray.is_initialized()
