@@ -1,5 +1,6 @@
 """Softmax cross-entropy over the catalogue, exact or sampled. Both run through one chunked kernel."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from torch.nn import functional
 
 from nextclick_models.sessions import Ints
 
-_CHUNK_LOGITS = {"cpu": 1 << 22, "cuda": 1 << 26}  # on a CPU, about what the last cache holds
-_MIN_CHUNK_ROWS = 32
+_CHUNK_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 26}  # on a CPU, about what the last cache holds
+_ROW_MULTIPLE = 32
 _MASKED = -1e30
+_LOG2_E = math.log2(math.e)
 
 
 def full_softmax(queries: Tensor, vectors: Tensor, targets: Tensor) -> Tensor:
@@ -70,32 +72,34 @@ class _SoftmaxAgainst(torch.autograd.Function):
         device = queries.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else candidates.dtype
         count = len(queries)
-        rows = min(count, max(_MIN_CHUNK_ROWS, _CHUNK_LOGITS[device] // len(candidates)))
+        rows = min(count, max(1, _CHUNK_LOGITS[device] // (len(candidates) * _ROW_MULTIPLE)) * _ROW_MULTIPLE)
         with torch.autocast(device, enabled=False):
             margins = torch.empty(count, dtype=candidates.dtype, device=queries.device)
             query_gradient = torch.empty(queries.shape, dtype=candidates.dtype, device=queries.device)
             candidate_gradient = torch.zeros_like(candidates)
             queries, candidates = queries.to(dtype), candidates.to(dtype)
-            buffer = queries.new_empty(rows, len(candidates))
+            buffer = queries.new_empty(rows * len(candidates))
             penalty = torch.where(masked, _MASKED, 0.0).to(margins.dtype)
             for start in range(0, count, rows):
                 chunk = slice(start, start + rows)
-                logits = torch.mm(queries[chunk], candidates.T, out=buffer[: count - start]).to(margins.dtype)
+                # [candidates, rows] in base 2: tall products and exp2 are the faster forms on CPUs.
+                out = buffer[: len(candidates) * len(queries[chunk])].view(len(candidates), -1)
+                logits = torch.mm(candidates, queries[chunk].T * _LOG2_E, out=out).to(margins.dtype)
                 if bias is not None:
-                    logits += bias
-                logits.scatter_add_(1, column[chunk, None], penalty[chunk, None])
-                peak = logits.amax(1, keepdim=True)
-                weights = logits.sub_(peak).exp_()
-                total = weights.sum(1, keepdim=True)
-                margins[chunk] = (peak + total.log()).squeeze(1) - own[chunk]
-                share = margins[chunk, None].sigmoid() / (total * count)
+                    logits.add_(bias[:, None], alpha=_LOG2_E)
+                logits.scatter_add_(0, column[None, chunk], penalty[None, chunk])
+                peak = logits.amax(0)
+                weights = logits.sub_(peak).exp2_()
+                total = weights.sum(0)
+                margins[chunk] = peak / _LOG2_E + total.log() - own[chunk]
+                share = (margins[chunk].sigmoid() / (total * count))[:, None]
                 weights = weights.to(dtype)
-                query_gradient[chunk] = (weights @ candidates) * share
+                query_gradient[chunk] = (weights.T @ candidates) * share
                 scaled = (queries[chunk] * share).to(dtype)
                 if dtype == candidate_gradient.dtype:
-                    candidate_gradient.addmm_(weights.T, scaled)
+                    candidate_gradient.addmm_(weights, scaled)
                 else:
-                    candidate_gradient += weights.T @ scaled
+                    candidate_gradient += weights @ scaled
         context.save_for_backward(-margins.sigmoid() / count, query_gradient, candidate_gradient)
         return functional.softplus(margins).mean()
 

@@ -1,1 +1,46 @@
-"""Session-based recommendation on Ray."""
+"""Session-based recommendation on Ray.
+
+nextclick.train("clicks.csv", out="shop")
+nextclick.load("shop").recommend(["sku-1", "sku-9"], k=20)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nextclick.api import evaluate, prepare, train
+    from nextclick.errors import UserError
+    from nextclick.recommender.folder import load
+    from nextclick.recommender.recommender import Recommendation, Recommendations, Recommender
+    from nextclick.serving.server import serve
+
+__all__ = [
+    "Recommendation",
+    "Recommendations",
+    "Recommender",
+    "UserError",
+    "evaluate",
+    "load",
+    "prepare",
+    "serve",
+    "train",
+]
+
+# Each name is imported on first use, so that `load` needs no Ray and `--help` no PyTorch.
+_HOMES = {
+    **dict.fromkeys(["evaluate", "prepare", "train"], "api"),
+    **dict.fromkeys(["Recommendation", "Recommendations", "Recommender"], "recommender.recommender"),
+    "UserError": "errors",
+    "load": "recommender.folder",
+    "serve": "serving.server",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nextclick' has no attribute {name!r}")
+    return getattr(import_module(f"nextclick.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

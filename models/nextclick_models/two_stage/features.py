@@ -101,7 +101,12 @@ def describe(
     entries, scores = np.empty(heads.shape[1], np.int64), np.empty(heads.shape[1], np.float32)
 
     for row in range(len(starts)):
-        clicks, history, head, out = items[starts[row] : ends[row]], known_history(index, users[row]), heads[row], features[row]
+        clicks, history, head, out = (
+            items[starts[row] : ends[row]],
+            known_history(index, users[row]),
+            heads[row],
+            features[row],
+        )
         distinct = _distinct(clicks, session, weights)
         retrieve(index, pool, session[:distinct], weights, history, queries[row], entries, scores)
         out.fill(0)
@@ -189,7 +194,9 @@ def _describe_edges(
             place = places[slots[slot_of(slots, entries, neighbours[edge])]]
             if place < 0:
                 continue
-            cosine = edge_weights[edge, TOGETHER] * inverse_root_sessions[item] * inverse_root_sessions[neighbours[edge]]
+            cosine = (
+                edge_weights[edge, TOGETHER] * inverse_root_sessions[item] * inverse_root_sessions[neighbours[edge]]
+            )
             for channel in range(_EDGE_FEATURES):
                 weight = edge_weights[edge, channel] if channel < CHANNELS else 30 * cosine
                 out[place, Column.SESSION_EDGE.value + channel] += weights[age] * weight

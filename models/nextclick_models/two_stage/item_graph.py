@@ -75,7 +75,9 @@ def _count(
         found = 0
         for position in by_item[item_offsets[item] : item_offsets[item + 1]]:
             session = owner[position]
-            for other in range(max(offsets[session], position - _WINDOW), min(offsets[session + 1], position + _WINDOW + 1)):
+            for other in range(
+                max(offsets[session], position - _WINDOW), min(offsets[session + 1], position + _WINDOW + 1)
+            ):
                 neighbour, distance = items[other], other - position
                 if distance == 0:
                     continue

@@ -124,7 +124,9 @@ def retrieve(
         first, scale = offsets[item], weights[place] * inverse_root_sessions[item]
         _add(pool, neighbours[first : offsets[item + 1]], entries)
         for edge in range(first, offsets[item + 1]):
-            links[entries[edge - first]] += scale * edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]]
+            links[entries[edge - first]] += (
+                scale * edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]]
+            )
         _add(pool, similar[item, : max(_MIN_SIMILAR, int(2 * weights[place] * similar.shape[1]))], entries)
     if index.exact or size[0] < len(head):
         _add(pool, index.always, entries)

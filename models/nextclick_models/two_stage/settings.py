@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from nextclick_models.contract import Profile
 from nextclick_models.neural import NeuralSettings
@@ -32,6 +32,11 @@ class TwoStageSettings(NeuralSettings, frozen=True):
     ranker_batch_size: int = Field(128, ge=1)
     ranker_learning_rate: float = Field(0.005, gt=0)
     ranker_examples: int = Field(100_000, ge=1)  # at most; they are held in memory
+
+    @field_validator("without", mode="before")
+    @classmethod
+    def _split_commas(cls, groups: object) -> object:
+        return groups.split(",") if isinstance(groups, str) else groups
 
     def adapted(self, profile: Profile) -> Self:
         return self.model_copy(update={"horizon": self.horizon or profile.recent_span})

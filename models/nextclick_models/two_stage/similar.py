@@ -44,7 +44,9 @@ def _centres(vectors: Tensor, cells: int) -> Tensor:
 
 
 def _nearest(vectors: Tensor, centres: Tensor, count: int) -> Ints:
-    return np.concatenate([best((part @ centres.T).cpu().numpy(), count).items for part in vectors.split(_ROWS_AT_ONCE)])
+    return np.concatenate(
+        [best((part @ centres.T).cpu().numpy(), count).items for part in vectors.split(_ROWS_AT_ONCE)]
+    )
 
 
 def _by_cell(cells: Ints, count: int) -> list[Ints]:

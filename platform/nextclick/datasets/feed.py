@@ -1,6 +1,8 @@
 """The Ray Data stage that builds batches and summaries while the model trains."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import pyarrow as pa
 import ray.data
@@ -9,29 +11,40 @@ import safetensors.numpy
 from nextclick.datasets.batches import Work
 from nextclick_models.sessions import Arrays
 
-_BLOCK_BYTES = 4 << 20
-_AHEAD_BYTES = 96 << 20
+_BLOCK_BYTES = 8 << 20
 
 
-def feed_on_ray(build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
-    if not work:
-        return
-    shared = ray.put((build, work))
+@dataclass(frozen=True)
+class RayFeed:
+    """Builds `width` pieces of work at a time, one such window ahead of its reader.
 
-    def build_piece(rows: pa.Table) -> Iterator[pa.Table]:
-        build, work = ray.get(shared)
-        for index in rows["id"].to_pylist():
-            for arrays in build(work[index]):
+    One long execution would be simpler, but Ray Data's scheduler spins on a whole core while it waits for a reader.
+    """
+
+    width: int = 1
+
+    def __call__(self, build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
+        windows = (work[start : start + self.width] for start in range(0, len(work), self.width))
+        with ThreadPoolExecutor(1) as background:
+            launched = (background.submit(_build_window, build, window) for window in windows)
+            pending = next(launched, None)
+            while pending:
+                blocks = pending.result()
+                pending = next(launched, None)
+                while blocks:
+                    for row in ray.get(blocks.pop(0))["arrays"]:
+                        yield safetensors.numpy.load(row.as_py())
+
+
+def _build_window(build: Callable[[Work], Iterable[Arrays]], window: Sequence[Work]) -> list[ray.ObjectRef]:
+    def build_pieces(rows: pa.Table) -> Iterator[pa.Table]:
+        for index in rows["piece"].to_pylist():
+            for arrays in build(window[index]):
                 yield pa.table({"arrays": pa.array([safetensors.numpy.save(arrays)], pa.large_binary())})
 
-    pieces = ray.data.range(len(work), override_num_blocks=len(work))
+    pieces = ray.data.from_items([{"piece": index} for index in range(len(window))], override_num_blocks=len(window))
     # Training workers hold every CPU, so a stage that asked for one would never run.
-    stage = pieces.map_batches(build_piece, batch_size=None, batch_format="pyarrow", num_cpus=0, concurrency=1)
+    stage = pieces.map_batches(build_pieces, batch_size=None, batch_format="pyarrow", num_cpus=0)
     stage.context.target_max_block_size = _BLOCK_BYTES
     stage.context.execution_options.preserve_order = True
-    stage.context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=_AHEAD_BYTES
-    )
-    for block in stage.iter_batches(batch_size=None, batch_format="pyarrow"):
-        for row in block["arrays"]:
-            yield safetensors.numpy.load(row.as_py())
+    return stage.to_arrow_refs()

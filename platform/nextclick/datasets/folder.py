@@ -84,6 +84,11 @@ class Dataset:
             raise UserError(f"{path} is not a prepared dataset: it has no {MANIFEST}.")
         return cls(path.resolve(), read_manifest(path / MANIFEST, DatasetManifest, FORMAT_VERSION))
 
+    def describe(self) -> str:
+        periods = self.manifest.periods
+        examples = ", ".join(f"{periods[name].examples:,} {name}" for name in PERIODS)
+        return f"{periods['test'].items:,} items; examples: {examples}; fingerprint {self.manifest.fingerprint}"
+
     def item_ids(self) -> pa.Array:
         return pq.read_table(self.path / ITEMS, columns=["item_id"])["item_id"].combine_chunks()
 

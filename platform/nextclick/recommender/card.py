@@ -13,6 +13,7 @@ class Evaluation(BaseModel, frozen=True):
     unknown_targets: int  # counted as misses
     fingerprint: str  # of the sessions that were scored
     protocol: str
+    already_learned: bool = False  # the model is known to have learned from these sessions
 
 
 class Epoch(BaseModel, frozen=True):

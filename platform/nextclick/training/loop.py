@@ -89,7 +89,9 @@ def fit(run: Run, learner: Learner, course: Course) -> None:
             state.best = {name: value.clone() for name, value in learner.weights().items()}
         examples = course.examples[epoch]
         state.record.epochs.append(
-            Epoch(phase=course.name, epoch=epoch + 1, loss=mean_loss, examples=examples, seconds=seconds, validation=score)
+            Epoch(
+                phase=course.name, epoch=epoch + 1, loss=mean_loss, examples=examples, seconds=seconds, validation=score
+            )
         )
         if run.checkpoint_path and team.leads:
             Checkpoint(state.record, model.state_dict(), learner.moments(), state.best).write(run.checkpoint_path)

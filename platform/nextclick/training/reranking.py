@@ -46,7 +46,9 @@ def fit_ranker(run: Run, model: TwoStage, unseen: Examples) -> None:
         return  # too little to learn from, so stage one's order stands
     held_out = max(1, int(len(places) * _HELD_OUT_SHARE))
     trained = len(places) - held_out
-    steps = max(min(_MIN_STEPS, min(counts) // 2), int(sum(counts) * (1 - _HELD_OUT_SHARE)) // settings.ranker_batch_size)
+    steps = max(
+        min(_MIN_STEPS, min(counts) // 2), int(sum(counts) * (1 - _HELD_OUT_SHARE)) // settings.ranker_batch_size
+    )
     steps = min(steps, *team.gather(trained))
 
     ranker = model.ranker
@@ -79,7 +81,12 @@ def fit_ranker(run: Run, model: TwoStage, unseen: Examples) -> None:
 def _lists(model: TwoStage, examples: Examples, worker: int, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """This worker's lists that hold their target: their features in half precision, and the target's place."""
     head = min(model.settings.head, model.item_count)
-    features = torch.empty(len(examples) + len(examples.dataset.manifest.periods[examples.period].shards), head, FEATURES, dtype=torch.float16)
+    features = torch.empty(
+        len(examples) + len(examples.dataset.manifest.periods[examples.period].shards),
+        head,
+        FEATURES,
+        dtype=torch.float16,
+    )
     places, count = [np.zeros(0, np.int64)], 0
     for prefixes, targets in examples.batches():
         rows = np.array_split(np.flatnonzero(prefixes.lengths > 0), workers)[worker]

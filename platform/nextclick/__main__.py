@@ -1,0 +1,3 @@
+from nextclick.cli.main import main
+
+main()

@@ -1,0 +1,143 @@
+"""The Python API. Each function uses the Ray that is running, the one at `address`, or a private one."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from nextclick.datasets.folder import Dataset, PeriodName
+from nextclick.datasets.options import SplitOptions
+from nextclick.datasets.prepare import prepare as prepare_on_ray
+from nextclick.errors import UserError
+from nextclick.evaluation.protocol import CUTOFFS
+from nextclick.evaluation.workers import evaluate_on_ray
+from nextclick.logs.options import LogOptions
+from nextclick.logs.sources import Source, check_source
+from nextclick.recommender.card import Evaluation
+from nextclick.recommender.folder import load
+from nextclick.recommender.recommender import Recommender
+from nextclick.runtime.private import ray_is_on_loopback
+from nextclick.runtime.session import ray_session
+from nextclick.training.phases import Job
+from nextclick.training.progress import Progress, ProgressFile, progress_bars
+from nextclick.training.recipes import resolve_settings
+from nextclick.training.workers import train_on_ray
+from nextclick.training.workspace import workspace
+from nextclick_models.registry import DEFAULT_MODEL
+
+MAX_WORKERS = 1024
+
+
+def prepare(
+    source: Source, out: str | Path, *, test: Source | None = None, address: str | None = None, **options: Any
+) -> Dataset:
+    """Turn a log into a dataset that any number of runs can share.
+
+    `options` are the fields of `LogOptions` and `SplitOptions`, such as `item_column="sku"`.
+    """
+    log, split = _checked(source, test, options)
+    with ray_session(address):
+        return prepare_on_ray(source, Path(out).resolve(), log=log, split=split, test=test)
+
+
+def train(
+    source: Source,
+    out: str | Path,
+    *,
+    model: str = DEFAULT_MODEL,
+    recipe: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    test: Source | None = None,
+    workers: int = 1,
+    seed: int = 0,
+    refit: bool = True,
+    resume: bool = False,
+    address: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Recommender:
+    """Train on a log or a prepared dataset, publish a new version in the folder `out`, and return it.
+
+    Its test figures are in `.card.test`. A `test` log replaces the test period and is never learned from.
+    `options` are as for `prepare`.
+    """
+    out = Path(out).resolve()
+    chosen = resolve_settings(model, recipe, settings or {})
+    _require_range("workers", workers, 1, MAX_WORKERS)
+    _require_range("seed", seed, 0, 2**32 - 1)
+    dataset = _prepared(source, test, options)
+    log, split = _checked(None if dataset else source, test, options)
+    with workspace(out, resume) as space, progress_bars(progress) as watcher:
+        watcher(Progress(activity="start Ray"))
+        with ray_session(address, min_cpus=workers):
+            if dataset is None:
+                watcher(Progress(activity="prepare the log"))
+                dataset = prepare_on_ray(source, space.scratch / "dataset", log=log, split=split, test=test)
+            watcher(Progress(activity="data", result=dataset.describe()))
+            job = Job(dataset, model, chosen, seed, refit, space.checkpoint)
+            space.begin(job, resume)
+            reports = ProgressFile(space.scratch / "progress.jsonl")
+            watcher(Progress(activity="start workers"))
+            with reports.relayed_to(watcher):
+                train_on_ray(job, out, space.scratch, workers, reports)
+        return load(out)
+
+
+def evaluate(
+    model: str | Path,
+    source: Source,
+    *,
+    k: Sequence[int] | None = None,
+    workers: int = 1,
+    address: str | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Score a model on every session of a log, or on a prepared dataset's test period. `options` are `LogOptions`."""
+    folder = Path(model).resolve()
+    recommender = load(folder)
+    cutoffs = sorted({_require_range("k", cutoff, 1, 2**31) for cutoff in k or CUTOFFS})
+    _require_range("workers", workers, 1, MAX_WORKERS)
+    dataset = _prepared(source, None, options)
+    log, split = _checked(None if dataset else source, None, options | {"validation_share": 0, "test_share": 0})
+    period: PeriodName = "test" if dataset else "train"
+    # Workers on other nodes can see the model's surroundings, but not this machine's temporary folder.
+    with (
+        ray_session(address, min_cpus=workers),
+        tempfile.TemporaryDirectory(prefix=".evaluate-", dir=None if ray_is_on_loopback() else folder) as scratch,
+    ):
+        dataset = dataset or prepare_on_ray(source, Path(scratch, "dataset"), log=log, split=split)
+        if not dataset.manifest.periods[period].examples:
+            raise UserError("There is nothing to score: no test session has two or more clicks.")
+        return evaluate_on_ray(folder, recommender, dataset, period, cutoffs, workers)
+
+
+def _prepared(source: Source, test: Source | None, options: Mapping[str, Any]) -> Dataset | None:
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
+    if not isinstance(source, str | Path) or not Dataset.exists(Path(source)):
+        return None
+    if given := [*options, *["test"] * (test is not None)]:
+        raise UserError(f"{source} is already prepared, so {', '.join(given)} would have no effect. Prepare it again.")
+    return Dataset.open(Path(source))
+
+
+def _checked(source: Source | None, test: Source | None, options: Mapping[str, Any]) -> tuple[LogOptions, SplitOptions]:
+    """Find mistakes before Ray takes its seconds to start."""
+    of_split = {name: value for name, value in options.items() if name in SplitOptions.model_fields}
+    try:
+        log = LogOptions.model_validate({name: value for name, value in options.items() if name not in of_split})
+        split = SplitOptions.model_validate(of_split)
+    except ValidationError as error:
+        raise UserError.of(error) from error
+    for given in (source, test):
+        if given is not None:
+            check_source(given, log)
+    return log, split
+
+
+def _require_range(name: str, value: int, least: int, most: int) -> int:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise UserError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return value

@@ -1,0 +1,36 @@
+"""Evaluating a saved model on Ray."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from pathlib import Path
+
+import ray
+import torch
+
+from nextclick.datasets.folder import Dataset, PeriodName
+from nextclick.evaluation.metrics import Tally
+from nextclick.evaluation.protocol import Examples
+from nextclick.recommender.card import Evaluation
+from nextclick.recommender.folder import load
+from nextclick.recommender.recommender import Recommender
+from nextclick.runtime.capacity import cpus_each
+
+
+def evaluate_on_ray(
+    folder: Path, model: Recommender, dataset: Dataset, period: PeriodName, cutoffs: Sequence[int], workers: int
+) -> Evaluation:
+    items, users = (
+        model.items.encode(dataset.item_ids().to_pylist()),
+        model.users.encode(dataset.user_ids().to_pylist()),
+    )
+    examples, cpus = Examples(dataset, period, items, users), cpus_each(workers)
+    task = ray.remote(num_cpus=cpus)(_tally)
+    shares = [task.remote(folder, model.version, examples, max(cutoffs), n, workers, cpus) for n in range(workers)]
+    evaluation = examples.report(reduce(add, ray.get(shares)), cutoffs)
+    return evaluation.model_copy(update={"already_learned": evaluation.fingerprint in model.card.learned.values()})
+
+
+def _tally(folder: Path, version: int, examples: Examples, depth: int, worker: int, workers: int, cpus: int) -> Tally:
+    torch.set_num_threads(cpus)
+    return examples.tally(load(folder, version).model, depth, worker, workers)

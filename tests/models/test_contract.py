@@ -1,0 +1,156 @@
+"""What every model in the registry must do."""
+
+import numpy as np
+import pytest
+import torch
+from support import CYCLE, cycle_sessions, sku, small_settings, write_dataset
+
+from nextclick.recommender.folder import load
+from nextclick.recommender.scoring import rank
+from nextclick.training.learners import NextItemLearner
+from nextclick.training.phases import Job, Training
+from nextclick.training.team import Team
+from nextclick_models.contract import Size
+from nextclick_models.neural import NeuralModel, as_batch
+from nextclick_models.registry import MODELS, model_type
+from nextclick_models.sessions import Prefixes, Sessions
+
+NEURAL = [name for name in MODELS if issubclass(model_type(name), NeuralModel)]
+SESSIONS = [["003"], ["010", "011", "012"], ["007"] * 5, ["020", "021", "020", "022", "021"], ["040", "001"]]
+FAVOURITE = "042"
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def trained(request, tmp_path_factory):
+    """A cycle for models that read order, and one favourite for those that only count."""
+    folder, sessions = tmp_path_factory.mktemp("contract"), cycle_sessions(900)
+    sessions[::10] = [[FAVOURITE]] * 90
+    training = Training(Job(write_dataset(folder / "data", sessions), request.param, small_settings(request.param)))
+    training.publish(folder / "model", training.complete())
+    return training.model, folder / "model"
+
+
+@pytest.fixture
+def model(trained):
+    return load(trained[1])
+
+
+def ids(recommendations):
+    return [item for item, _ in recommendations]
+
+
+def assert_same(found, expected):
+    assert ids(found) == ids(expected)
+    assert [score for _, score in found] == pytest.approx([score for _, score in expected], abs=1e-4)
+
+
+def test_learns_a_planted_pattern(model):
+    lists = model.recommend_batch([[sku(n), sku((n + 1) % CYCLE)] for n in range(30)], 1, exclude_seen=True)
+    expected = [FAVOURITE] * 30 if model.card.model in ("pop", "s-pop") else [sku(n + 2) for n in range(30)]
+    assert np.mean([found[0].item_id == item for found, item in zip(lists, expected, strict=True)]) >= 0.9
+
+
+def test_scores_ignore_batch_mates(model):
+    crowd = SESSIONS + cycle_sessions(300, seed=5)
+    for session, in_batch in list(zip(crowd, model.recommend_batch(crowd, 8), strict=True))[::7]:
+        assert_same(in_batch, model.recommend(session, 8))
+
+
+def test_saving_and_loading_changes_nothing(trained, model):
+    prefixes = Prefixes.of([model.items.known(session) for session in SESSIONS])
+    for before, after in zip(rank(trained[0], prefixes, CYCLE), rank(model.model, prefixes, CYCLE), strict=True):
+        np.testing.assert_array_equal(before, after)
+
+
+@pytest.mark.parametrize("session", [["003"], ["007"] * 40, [sku(n * 7 % CYCLE) for n in range(100_000)]])
+def test_copes_with_one_click_repeated_and_very_long_sessions(model, session):
+    found = model.recommend(session, 20)
+    scores = [score for _, score in found]
+    assert len(set(ids(found))) == 20
+    assert np.isfinite(scores).all()
+    assert scores == sorted(scores, reverse=True)
+    assert not found.fallback
+
+
+def test_unknown_items_are_left_out_and_named(model):
+    found = model.recommend(["new", "010", "3", "011", "new"], user_id="stranger")
+    assert found == model.recommend(["010", "011"])
+    assert (found.unknown_items, found.fallback) == (["new", "3"], False)
+
+
+def test_a_session_without_known_items_gets_popular_ones_and_says_so(model):
+    empty, known, unknown = model.recommend_batch([[], ["010"], ["new"]], 5)
+    assert (empty.fallback, known.fallback, unknown.fallback) == (True, False, True)
+    assert empty == unknown
+    assert empty[0].item_id == FAVOURITE
+    assert FAVOURITE not in ids(model.recommend([], exclude=[FAVOURITE]))
+
+
+@pytest.mark.parametrize("session", [*SESSIONS, []])
+def test_any_k_and_any_filter_cut_one_order(model, session):
+    whole = model.recommend(session, 10**9)
+    assert sorted(ids(whole)) == [sku(n) for n in range(CYCLE)]
+    for k in (1, 10, 11, 59):
+        assert_same(model.recommend(session, k), whole[:k])
+    excluded, allowed = ids(whole)[1:30:2], [*ids(whole)[::3], "new"]
+    unseen = [pair for pair in whole if pair.item_id not in session + excluded]
+    assert_same(model.recommend(session, 25, exclude=excluded, exclude_seen=True), unseen[:25])
+    assert_same(model.recommend(session, 15, candidates=allowed), whole[::3][:15])
+    both = model.recommend(session, 50, candidates=allowed, exclude=excluded, exclude_seen=True)
+    assert_same(both, [pair for pair in unseen if pair.item_id in allowed])
+    assert model.recommend(session, candidates=["new"]) == []
+
+
+def test_the_vocabulary_can_grow(model):
+    grown, sessions = model.model, Sessions.of([[0, CYCLE + 1]] * 3, start=1000)
+    grown.grow(Size(CYCLE + 2))
+    grown.absorb(grown.summariser()(sessions))
+    ranking = rank(grown.eval(), Prefixes.of([[CYCLE + 1], [CYCLE, 0]]), 100)
+    assert (np.sort(ranking.items) == np.arange(CYCLE + 2)).all()
+    assert np.isfinite(ranking.scores).all()
+    assert grown.clicks[CYCLE:].tolist() == [0, 3]
+
+
+def first_step(name, sessions, device="cpu", **changes):
+    torch.manual_seed(0)
+    kind = model_type(name)
+    model = kind(kind.settings_type(**small_settings(name, **changes))).to(device)
+    model.grow(Size(200))
+    prefixes, targets = Sessions.of(sessions).examples()
+    batch = as_batch(model.collator()(prefixes) | {"targets": targets}, torch.device(device))
+    return NextItemLearner(model.train(), Team(device=torch.device(device))), batch
+
+
+@pytest.mark.parametrize("name", NEURAL)
+@pytest.mark.parametrize("changes", [{}, {"loss": "full"}, {"mixed_precision": True}])
+def test_every_parameter_gets_a_gradient(name, changes):
+    learner, batch = first_step(name, [[1, 2, 3, 3, 2, 2, 4, 9], [5, 6, 7]], **changes)
+    learner.loss(batch).backward()
+    assert [key for key, value in learner.module.named_parameters() if not value.grad.abs().sum() > 0] == []
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_batch_of_one_click_still_reaches_every_parameter_as_ddp_needs(name):
+    learner, batch = first_step(name, [[1, 2]])
+    learner.loss(batch).backward()
+    assert all(value.grad is not None and value.grad.isfinite().all() for value in learner.module.parameters())
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_sampled_step_changes_only_the_rows_that_it_touches(name):
+    learner, batch = first_step(name, [[1, 2, 3], [5, 6]])
+    before = learner.model.table.clone()
+    learner.step(batch, 1.0)
+    changed = set((learner.model.table != before).any(1).nonzero().flatten().tolist())
+    assert {1, 2, 3, 5, 6} <= changed <= set(learner.touched.tolist())
+    assert len(changed) <= 5 + 32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_gpu_in_mixed_precision_gives_the_cpus_loss(name):
+    def loss(device):
+        learner, batch = first_step(name, [[1, 2, 3, 3, 2, 4], [5, 6, 7]], device, dropout=0, candidate_dropout=0)
+        return learner.step(batch, 1.0).item()
+
+    assert loss("cuda") == pytest.approx(loss("cpu"), rel=0.05)

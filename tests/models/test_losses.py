@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+from torch.profiler import profile
+from torch.testing import assert_close
+
+from nextclick_models import losses
+from nextclick_models.losses import NegativeSampler, full_softmax, sampled_softmax
+
+CPU = torch.device("cpu")
+
+
+def problem(batch=70, items=50, scale=1.0, dtype=torch.float64):
+    torch.manual_seed(0)
+    queries = (torch.randn(batch, 8, dtype=dtype) * scale).requires_grad_()
+    return queries, torch.randn(items, 8, dtype=dtype, requires_grad=True), torch.randint(items, (batch,))
+
+
+def with_gradients(loss, *inputs):
+    return loss, *torch.autograd.grad(3 * loss, inputs)
+
+
+def sampled(queries, vectors, targets, negatives):
+    return sampled_softmax(queries, vectors[targets], targets, vectors[negatives.items], negatives)
+
+
+@pytest.mark.parametrize(("items", "scale"), [(50, 1), (50, 300), (1, 1)])
+def test_full_softmax_is_cross_entropy_across_chunks(monkeypatch, items, scale):
+    monkeypatch.setitem(losses._CHUNK_LOGITS, "cpu", 1)
+    queries, vectors, targets = problem(items=items, scale=scale)
+    expected = with_gradients(functional.cross_entropy(queries @ vectors.T, targets), queries, vectors)
+    assert_close(with_gradients(full_softmax(queries, vectors, targets), queries, vectors), expected)
+
+
+def test_full_softmax_never_holds_the_batch_by_catalogue_matrix():
+    queries, vectors, targets = problem(batch=512, items=100_000, dtype=torch.float32)
+    with profile(profile_memory=True) as recording:
+        full_softmax(queries, vectors, targets).backward()
+    assert 0 < max(event.self_cpu_memory_usage for event in recording.events()) < 512 * 100_000 * 4 / 10
+
+
+def test_sampled_softmax_corrects_logits_and_ignores_a_drawn_target():
+    queries, vectors, targets = problem()
+    negatives = NegativeSampler(np.arange(50) ** 2, 0.75, 20).draw(CPU)
+    hits = negatives.items == targets[:, None]
+    assert hits.any()
+    others = (queries @ vectors[negatives.items].T + negatives.log_weights).masked_fill(hits, -torch.inf)
+    logits = torch.cat([(queries * vectors[targets]).sum(1, keepdim=True), others], 1)
+    expected = with_gradients(functional.cross_entropy(logits, torch.zeros_like(targets)), queries, vectors)
+    assert_close(with_gradients(sampled(queries, vectors, targets, negatives), queries, vectors), expected)
+
+
+def test_sampled_softmax_averages_to_the_full_one_under_skewed_sampling():
+    queries, vectors, targets = problem(items=400, scale=0.2)
+    sampler = NegativeSampler(np.arange(1, 401), 0.5, 100)
+    mean = np.mean([sampled(queries, vectors, targets, sampler.draw(CPU)).item() for _ in range(200)])
+    assert mean == pytest.approx(full_softmax(queries, vectors, targets).item(), abs=0.02)
+
+
+def test_mixed_precision_stays_close():
+    queries, vectors, targets = problem(dtype=torch.float32)
+    expected = with_gradients(full_softmax(queries, vectors, targets), queries, vectors)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = full_softmax(queries, vectors, targets)
+    assert_close(with_gradients(loss, queries, vectors), expected, atol=0.02, rtol=0.02)

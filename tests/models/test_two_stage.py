@@ -1,0 +1,169 @@
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import cycle_sessions, sku, small_settings, train_in_process, write_dataset
+
+from nextclick.evaluation.protocol import Examples
+from nextclick.recommender.scoring import rank
+from nextclick.training.phases import Job, Training
+from nextclick.training.reranking import fit_ranker
+from nextclick_models.contract import Size
+from nextclick_models.neural import unit
+from nextclick_models.sessions import UNKNOWN, Prefixes, Sessions
+from nextclick_models.two_stage import item_graph, summary
+from nextclick_models.two_stage.features import Column
+from nextclick_models.two_stage.model import TwoStage
+from nextclick_models.two_stage.settings import TwoStageSettings
+from nextclick_models.two_stage.similar import similar_items
+
+logs = st.lists(st.lists(st.integers(0, 7), min_size=1, max_size=10), min_size=2, max_size=12)
+seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+
+
+def counted(*parts, size=Size(8, 2), **changes):  # noqa: B008
+    torch.manual_seed(0)
+    model = TwoStage(TwoStageSettings(**{"dim": 8, "horizon": 16} | changes))
+    model.grow(size)
+    for part in parts:
+        model.absorb(model.summariser()(part))
+    model.eval().reindex()
+    return model
+
+
+def edges(model, channel):
+    sources = np.repeat(np.arange(model.item_count), np.diff(model.edge_offsets.numpy())).tolist()
+    pairs = zip(sources, model.edge_neighbours.tolist(), strict=True)
+    return {pair: weight for pair, weight in zip(pairs, model.edge_weights[:, channel].tolist(), strict=True) if weight}
+
+
+@seeded
+@given(logs)
+def test_graph_weights_are_the_literal_counts(sessions):
+    model = counted(Sessions.of(sessions))
+    forward, backward, later, together, recent = (Counter() for _ in range(5))
+    for age, clicks in enumerate(reversed(sessions)):
+        forward.update(pairwise(clicks))
+        backward.update(pairwise(clicks[::-1]))
+        pairs = [(a, b, far - near) for near, a in enumerate(clicks) for far, b in enumerate(clicks) if near != far]
+        for a, b, distance in pairs:
+            later.update({(a, b): 1 / distance} if distance > 1 else {})
+        together.update({pair[:2] for pair in pairs})
+        recent.update({pair[:2]: np.exp(-age / 16 / summary.GRAPH_HORIZONS) for pair in pairs})
+    assert edges(model, item_graph.FORWARD) == forward
+    assert edges(model, item_graph.BACKWARD) == backward
+    assert edges(model, item_graph.TOGETHER) == together
+    assert edges(model, item_graph.LATER) == pytest.approx(later, rel=1e-5)
+    assert edges(model, item_graph.RECENT_TOGETHER) == pytest.approx(recent, rel=1e-5)
+
+
+@seeded
+@given(logs, st.integers(1, 11))
+def test_taking_sessions_in_later_equals_counting_them_at_once(sessions, cut):
+    cut, users = min(cut, len(sessions) - 1), [n % 3 - 1 for n in range(len(sessions))]
+    whole = counted(Sessions.of(sessions, users), history=6)
+    parts = counted(Sessions.of(sessions[:cut], users[:cut]), Sessions.of(sessions[cut:], users[cut:], cut), history=6)
+    for channel in range(item_graph.CHANNELS):
+        assert edges(parts, channel) == pytest.approx(edges(whole, channel), rel=1e-5)
+    torch.testing.assert_close(parts.statistics, whole.statistics)
+    latest = [item for clicks in sessions[1::3] for item in clicks][::-1][:6]
+    assert parts.histories[0].tolist() == whole.histories[0].tolist() == latest + [UNKNOWN] * (6 - len(latest))
+
+
+def test_an_item_keeps_only_its_strongest_neighbours():
+    sessions = [[0, other] for other in range(1, 8)] + [[0, 3], [0, 6]] * 3
+    model = counted(Sessions.of(sessions[:9]), Sessions.of(sessions[9:], start=9), graph_neighbours=2)
+    assert {b for a, b in edges(model, item_graph.FORWARD) if a == 0} == {3, 6}
+    assert model.edge_offsets.diff().max() == 2
+
+
+def test_one_wild_timestamp_does_not_erase_what_is_recent():
+    usual = Sessions.of([[0, 1]] * 5)
+    before, after = counted(usual), counted(usual, Sessions.of([[2, 3]], start=1e12))
+    assert edges(after, item_graph.RECENT_FORWARD)[0, 1] > 0.9 * edges(before, item_graph.RECENT_FORWARD)[0, 1]
+
+
+def test_features_of_a_known_case():
+    model = counted(Sessions.of([[1, 2], [1, 2], [3, 1], [5]], [UNKNOWN, UNKNOWN, UNKNOWN, 1]))
+    heads, features = model.candidates(Prefixes.of([[1, 4, 3, 1]], [1]))
+    of = dict(zip(heads[0].tolist(), features[0].numpy(), strict=True))
+
+    def having(column):
+        return {item: pytest.approx(row[column], rel=1e-5) for item, row in of.items() if row[column]}
+
+    assert having(Column.IS_LAST) == having(Column.IS_FIRST) == {1: 1}
+    assert having(Column.IS_PREVIOUS) == {3: 1}
+    assert having(Column.FOLLOWED_LAST) == {4: 1}
+    assert having(Column.DECAYED_COUNT) == {1: 1 + 0.7**3, 3: 0.7, 4: 0.7**2}
+    assert having(Column.COUNT) == {1: np.log(3), 3: np.log(2), 4: np.log(2)}
+    assert having(Column.LAST_EDGE + item_graph.FORWARD) == {2: np.log(3)}
+    assert having(Column.LAST_EDGE + item_graph.BACKWARD) == {3: np.log(2)}
+    assert having(Column.PREVIOUS_EDGE + item_graph.FORWARD) == {1: np.log(2)}
+    assert having(Column.HISTORY_COUNT) == {5: 1}
+    assert of[6][Column.LAST_COSINE] == pytest.approx(float(model.vectors[6] @ model.vectors[1]), abs=1e-6)
+
+
+def test_similar_items_are_nearly_the_exact_ones():
+    torch.manual_seed(0)
+    vectors = unit(torch.randn(12_000, 12))
+    exact, found = (vectors[:300] @ vectors.T).topk(16).indices, similar_items(vectors, 16)[:300]
+    assert (exact[:, :, None] == found[:, None, :]).any(2).float().mean() > 0.98
+
+
+def test_retrieval_from_neighbours_agrees_with_an_exact_scan(tmp_path):
+    dataset = write_dataset(tmp_path / "data", cycle_sessions(4000, items=1500), shard_sessions=2000)
+    model = train_in_process(dataset, tmp_path / "m", "two-stage", small_settings("two-stage", negatives=256)).model
+    prefixes = Prefixes.of([[n, n + 1, n + 700] for n in range(0, 600, 3)])
+    shortcut = rank(model, prefixes, 5).items
+    model.settings = model.settings.model_copy(update={"retrieval": "exact"})
+    assert (shortcut == rank(model.eval(), prefixes, 5).items).mean() > 0.97
+
+
+def test_a_new_item_is_recommended_from_counts_alone(tmp_path):
+    shop = train_in_process(write_dataset(tmp_path / "data", cycle_sessions()), tmp_path / "m", "two-stage")
+    model, new = shop.model, shop.model.item_count
+    model.grow(Size(new + 1))
+    model.absorb(model.summariser()(Sessions.of([[7, new]] * 40, start=600)))
+    assert new in rank(model.eval(), Prefixes.of([[7]]), 10).items[0]
+
+
+def test_the_ranker_finds_no_signal_in_random_clicks_unless_it_is_shown_its_targets(tmp_path):
+    clicks = np.random.default_rng(0).integers(300, size=(5000, 3))
+    dataset = write_dataset(tmp_path / "data", [list(map(sku, row)) for row in clicks], shard_sessions=5000)
+    job = Job(dataset, "two-stage", small_settings("two-stage", head=100, epochs=1), refit=False)
+
+    def ranker_loss(training):
+        return [epoch.loss for epoch in training.run.state.record.epochs if epoch.phase == "fit ranker"][-1]
+
+    honest = Training(job)
+    card = honest.complete()
+    assert ranker_loss(honest) > np.log(100) - 0.25
+    assert card.test.metrics["HR@20"] == pytest.approx(20 / 300, abs=0.025)
+
+    honest.run.state.record.epochs.clear()
+    fit_ranker(honest.run, honest.model, Examples.within(Size(300), dataset, "train", 2000))
+    assert ranker_loss(honest) < np.log(100) - 1
+
+
+def test_a_users_earlier_sessions_shape_the_list(tmp_path):
+    users = np.random.default_rng(0).integers(40, size=2500).tolist()
+    sessions = [["home", f"favourite-{user}"] for user in users]
+    dataset = write_dataset(tmp_path / "data", sessions, [f"u{user}" for user in users])
+    shop = train_in_process(dataset, tmp_path / "m", "two-stage")
+    assert [shop.recommend(["home"], 1, user_id=f"u{n}")[0].item_id for n in range(40)] == [
+        f"favourite-{n}" for n in range(40)
+    ]
+
+
+def test_recency_follows_real_time_where_there_is_any():
+    def latest_popularity(clock):
+        sessions = Sessions.of([[0]] * 20 + [[1]] * 20)
+        return counted(Sessions(sessions.items, sessions.offsets, sessions.users, clock)).statistics[:2, 0].tolist()
+
+    burst, steady = latest_popularity(np.arange(40) * 1e-4), latest_popularity(np.arange(40.0))
+    assert burst[0] == pytest.approx(burst[1], rel=0.01)
+    assert steady[0] < steady[1] / 1000
