@@ -28,7 +28,7 @@ class NeuralSettings(Settings, frozen=True):
     candidate_dropout: float = Field(0.0, ge=0, lt=1)
 
     batch_size: int = Field(512, ge=2)  # over all workers
-    epochs: int = Field(5, ge=1)
+    epochs: int = Field(4, ge=1)
     patience: int = Field(2, ge=1)
     min_steps: int = Field(64, ge=1)  # on a small log, batches shrink until an epoch has this many
     schedule: Literal["linear", "constant", "tenth-every-3"] = "linear"

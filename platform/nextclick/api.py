@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from nextclick.datasets.destination import check_destination
 from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare as prepare_on_ray
@@ -38,6 +39,7 @@ def prepare(
     `options` are the fields of `LogOptions` and `SplitOptions`, such as `item_column="sku"`.
     """
     log, split = _checked(source, test, options)
+    check_destination(Path(out))
     with ray_session(address):
         return prepare_on_ray(source, Path(out).resolve(), log=log, split=split, test=test)
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from support import cycle_sessions, train_in_process, write_dataset
 
 from nextclick.evaluation.metrics import Tally
 from nextclick.evaluation.protocol import Examples
 from nextclick_models.contract import Size
 from nextclick_models.ranking import best
 from nextclick_models.sessions import UNKNOWN
+from support import cycle_sessions, train_in_process, write_dataset
 
 
 def tallied(scores, targets, depth):

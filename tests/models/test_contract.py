@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from support import CYCLE, cycle_sessions, sku, small_settings, write_dataset
 
 from nextclick.recommender.folder import load
 from nextclick.recommender.scoring import rank
@@ -14,6 +13,7 @@ from nextclick_models.contract import Size
 from nextclick_models.neural import NeuralModel, as_batch
 from nextclick_models.registry import MODELS, model_type
 from nextclick_models.sessions import Prefixes, Sessions
+from support import CYCLE, cycle_sessions, sku, small_settings, write_dataset
 
 NEURAL = [name for name in MODELS if issubclass(model_type(name), NeuralModel)]
 SESSIONS = [["003"], ["010", "011", "012"], ["007"] * 5, ["020", "021", "020", "022", "021"], ["040", "001"]]

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -50,7 +52,7 @@ def test_shortcuts_join_each_item_to_itself_and_all_later_ones(sessions):
 @given(batches)
 def test_the_transition_graph_has_each_distinct_transition_once(sessions):
     graph = transition_graph(Prefixes.of(sessions))
-    expected = {(n, a, b) for n, clicks in enumerate(sessions) for a, b in zip(clicks, clicks[1:], strict=False)}
+    expected = {(n, a, b) for n, clicks in enumerate(sessions) for a, b in pairwise(clicks)}
     assert labelled(graph, graph["senders"], graph["receivers"]) == sorted(expected)
     assert graph["items"][graph["click_node"]].tolist() == [item for clicks in sessions for item in clicks]
 

@@ -6,20 +6,20 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cycle_sessions, sku, small_settings, train_in_process, write_dataset
 
 from nextclick.evaluation.protocol import Examples
 from nextclick.recommender.scoring import rank
 from nextclick.training.phases import Job, Training
-from nextclick.training.reranking import fit_ranker
+from nextclick.training.reranking import LOSS_EXPONENT, fit_ranker
 from nextclick_models.contract import Size
 from nextclick_models.neural import unit
 from nextclick_models.sessions import UNKNOWN, Prefixes, Sessions
-from nextclick_models.two_stage import item_graph, summary
+from nextclick_models.two_stage import counting, item_graph
 from nextclick_models.two_stage.features import Column
 from nextclick_models.two_stage.model import TwoStage
 from nextclick_models.two_stage.settings import TwoStageSettings
 from nextclick_models.two_stage.similar import similar_items
+from support import cycle_sessions, sku, small_settings, train_in_process, write_dataset
 
 logs = st.lists(st.lists(st.integers(0, 7), min_size=1, max_size=10), min_size=2, max_size=12)
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -53,7 +53,7 @@ def test_graph_weights_are_the_literal_counts(sessions):
         for a, b, distance in pairs:
             later.update({(a, b): 1 / distance} if distance > 1 else {})
         together.update({pair[:2] for pair in pairs})
-        recent.update({pair[:2]: np.exp(-age / 16 / summary.GRAPH_HORIZONS) for pair in pairs})
+        recent.update({pair[:2]: np.exp(-age / 16 / counting.GRAPH_HORIZONS) for pair in pairs})
     assert edges(model, item_graph.FORWARD) == forward
     assert edges(model, item_graph.BACKWARD) == backward
     assert edges(model, item_graph.TOGETHER) == together
@@ -110,7 +110,10 @@ def test_features_of_a_known_case():
 def test_similar_items_are_nearly_the_exact_ones():
     torch.manual_seed(0)
     vectors = unit(torch.randn(12_000, 12))
-    exact, found = (vectors[:300] @ vectors.T).topk(16).indices, similar_items(vectors, 16)[:300]
+    exact, found = (
+        (vectors[:300] @ vectors.T).topk(16).indices,
+        torch.from_numpy(similar_items(vectors, 16).items[:300]),
+    )
     assert (exact[:, :, None] == found[:, None, :]).any(2).float().mean() > 0.98
 
 
@@ -137,7 +140,9 @@ def test_the_ranker_finds_no_signal_in_random_clicks_unless_it_is_shown_its_targ
     job = Job(dataset, "two-stage", small_settings("two-stage", head=100, epochs=1), refit=False)
 
     def ranker_loss(training):
-        return [epoch.loss for epoch in training.run.state.record.epochs if epoch.phase == "fit ranker"][-1]
+        """In nats, so that guessing among 100 scores log(100)."""
+        loss = [epoch.loss for epoch in training.run.state.record.epochs if epoch.phase == "fit ranker"][-1]
+        return -np.log(1 - LOSS_EXPONENT * loss) / LOSS_EXPONENT
 
     honest = Training(job)
     card = honest.complete()

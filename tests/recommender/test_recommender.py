@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from support import publish_small_model, train_in_process, write_dataset
 
 import nextclick
 from nextclick.errors import UserError
+from support import publish_small_model, train_in_process, write_dataset
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 from collections import Counter
 
 import pytest
-from support import cycle_sessions, write_dataset
 
 from nextclick.datasets.batches import BatchBuilder, feed_in_process, plan_epoch
+from support import cycle_sessions, write_dataset
 
 
 def as_pairs(prefixes):

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 import torch
-from support import cycle_sessions, small_settings, train_in_process, write_dataset
 
 from nextclick.errors import UserError
 from nextclick.training.learners import Learner
@@ -13,6 +12,7 @@ from nextclick.training.recipes import resolve_settings
 from nextclick.training.team import Team
 from nextclick_models.contract import Settings
 from nextclick_models.popularity import Pop
+from support import cycle_sessions, small_settings, train_in_process, write_dataset
 
 
 @pytest.fixture

@@ -1,16 +1,18 @@
 """The ranker's features. Training, evaluation and serving all get them from `describe`."""
 
 from enum import IntEnum, auto
+from typing import cast
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from nextclick_models.sessions import Floats, Ints
-from nextclick_models.two_stage import summary
-from nextclick_models.two_stage.item_graph import CHANNELS, TOGETHER
+from nextclick_models.two_stage.item_features import ITEM_FEATURES
+from nextclick_models.two_stage.item_graph import CHANNELS, FORWARD, LATER, TOGETHER
 from nextclick_models.two_stage.retrieval import (
     HISTORY_DECAY,
+    LINKED_ITEMS,
     SESSION_DECAY,
     Index,
     Pool,
@@ -22,8 +24,8 @@ from nextclick_models.two_stage.retrieval import (
     slot_of,
 )
 
-ITEM_FEATURES = len(summary.POPULARITY_HORIZONS) + 4
 _COMPARED_ITEMS = 6  # latest distinct items whose vectors each candidate is compared with
+_SECOND_HOPS = 12
 _EDGE_FEATURES = CHANNELS + 1  # an edge's weights, then its co-occurrence cosine
 
 
@@ -34,6 +36,7 @@ class Column(IntEnum):
     QUERY_SCORE = auto()
     PLACE = auto()
     LENGTH = auto()
+    SPREAD = auto()  # how much of the head's probability lies beyond its best
 
     LAST_COSINE = auto()
     PREVIOUS_COSINE = auto()
@@ -51,14 +54,21 @@ class Column(IntEnum):
     DISTINCT = auto()
     LAST_COUNT = auto()
     LAST_REPEATED = auto()
+    STUTTERS = auto()  # clicks of this session that repeat the one before
+    RETURNS = auto()  # and those that go back to the one before that
+    FIRST_AGE = auto()  # clicks since the candidate's first
 
-    LAST_EDGE = auto()
+    LAST_EDGE = cast(int, auto())
     PREVIOUS_EDGE = LAST_EDGE + _EDGE_FEATURES
     SESSION_EDGE = PREVIOUS_EDGE + _EDGE_FEATURES
-    LINKED_ITEMS = SESSION_EDGE + _EDGE_FEATURES
+    LINKS = SESSION_EDGE + _EDGE_FEATURES
     PLAIN_LINK = auto()  # co-occurrence cosine with the session, without decay
+    FROM_SESSION = auto()  # the share of a session item's sessions that have the candidate, decayed
+    TO_SESSION = auto()  # the share of the candidate's sessions that have a session item, decayed
+    FORWARD_SHARE = auto()
+    SECOND_HOP = auto()  # co-occurrence cosine with the best other candidates
 
-    ITEM = auto()
+    ITEM = cast(int, auto())
     LAST_ITEM = ITEM + ITEM_FEATURES
 
     HISTORY_COUNT = LAST_ITEM + ITEM_FEATURES
@@ -72,17 +82,9 @@ GROUPS = {
     "similarity": slice(Column.LAST_COSINE, Column.IS_LAST),
     "repeats": slice(Column.IS_LAST, Column.LAST_EDGE),
     "graphs": slice(Column.LAST_EDGE, Column.ITEM),
-    "popularity": slice(Column.ITEM, Column.HISTORY_COUNT),
+    "items": slice(Column.ITEM, Column.HISTORY_COUNT),
     "user": slice(Column.HISTORY_COUNT, Column.END),
 }
-
-
-def item_features(clicks: Ints, statistics: Floats) -> Floats:
-    """Popularity over each horizon and over all time, and smoothed rates of repeats and of ending a session."""
-    popularity = np.log1p(np.column_stack([statistics[:, : summary.SESSIONS], clicks]))
-    repeats = statistics[:, summary.REPEATS] / (statistics[:, summary.SESSIONS] + 3)
-    others = statistics[:, [summary.IMMEDIATE_REPEATS, summary.EXITS]] / (clicks[:, None] + 3)
-    return np.ascontiguousarray(np.column_stack([popularity, repeats, others]), np.float32)
 
 
 @njit(cache=True, nogil=True)
@@ -110,12 +112,15 @@ def describe(
         distinct = _distinct(clicks, session, weights)
         retrieve(index, pool, session[:distinct], weights, history, queries[row], entries, scores)
         out.fill(0)
+        spread = np.log(np.exp(scores - scores[0]).sum())
         for place, entry in enumerate(entries):
             head[place], places[entry] = pool.items[entry], place
             out[place, Column.FIRST_SCORE.value] = scores[place] - scores[0]
             out[place, Column.PLACE.value] = np.sqrt(np.float32(place))
+            out[place, Column.SPREAD.value] = spread
         _describe_items(index, head, session[:distinct], queries[row], out)
         _describe_repeats(pool, places, clicks, distinct, out)
+        _describe_second_hop(index, pool, places, entries, distinct, out)
         _describe_edges(index, pool, places, session[:distinct], weights, out)
         _describe_history(index, pool, places, head, history, out)
         for entry in entries:
@@ -161,9 +166,13 @@ def _describe_items(index: Index, head: Ints, session: NDArray[np.int32], query:
 
 @njit(cache=True, nogil=True)
 def _describe_repeats(pool: Pool, places: Ints, clicks: Ints, distinct: int, out: Floats) -> None:
-    slots, entries, last_count = pool.slots, pool.items, 0
+    slots, entries, last_count, stutters, returns = pool.slots, pool.items, 0, 0, 0
     for position, item in enumerate(clicks):
         last_count += item == clicks[-1]
+        if position > 0 and item == clicks[position - 1]:
+            stutters += 1
+        elif position > 1 and item == clicks[position - 2]:
+            returns += 1
         place, age = places[slots[slot_of(slots, entries, item)]], len(clicks) - 1 - position
         if place >= 0:
             if age < 2:
@@ -172,6 +181,8 @@ def _describe_repeats(pool: Pool, places: Ints, clicks: Ints, distinct: int, out
                 out[place, Column.IS_FIRST.value] = 1
             elif clicks[position - 1] == clicks[-1]:
                 out[place, Column.FOLLOWED_LAST.value] = 1
+            if out[place, Column.COUNT.value] == 0:
+                out[place, Column.FIRST_AGE.value] = np.log1p(age)
             out[place, Column.FRESHNESS.value] = 1 / (1 + age)
             out[place, Column.DECAYED_COUNT.value] += SESSION_DECAY**age
             out[place, Column.COUNT.value] = np.log1p(np.exp(out[place, Column.COUNT.value]))
@@ -180,7 +191,25 @@ def _describe_repeats(pool: Pool, places: Ints, clicks: Ints, distinct: int, out
         out[place, Column.LENGTH.value] = length
         out[place, Column.DISTINCT.value] = variety
         out[place, Column.LAST_COUNT.value] = again
+        out[place, Column.STUTTERS.value] = np.sqrt(stutters)
+        out[place, Column.RETURNS.value] = np.sqrt(returns)
         out[place, Column.LAST_REPEATED.value] = len(clicks) > 1 and clicks[-1] == clicks[-2]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _describe_second_hop(index: Index, pool: Pool, places: Ints, head: Ints, distinct: int, out: Floats) -> None:
+    offsets, neighbours, edge_weights = index.graph
+    slots, entries, inverse_root_sessions, hops = pool.slots, pool.items, index.inverse_root_sessions, 0
+    for entry in head:
+        if entry < distinct or hops == _SECOND_HOPS:  # the pool's first entries are the session's own items
+            continue
+        item, hops = entries[entry], hops + 1
+        scale = 30 * inverse_root_sessions[item] / np.sqrt(hops)
+        for edge in range(offsets[item], offsets[item + 1]):
+            place = places[slots[slot_of(slots, entries, neighbours[edge])]]
+            if place >= 0 and neighbours[edge] != item:
+                link = edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]]
+                out[place, Column.SECOND_HOP.value] += scale * link
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -189,7 +218,7 @@ def _describe_edges(
 ) -> None:
     offsets, neighbours, edge_weights = index.graph
     slots, entries, inverse_root_sessions = pool.slots, pool.items, index.inverse_root_sessions
-    for age, item in enumerate(session):
+    for age, item in enumerate(session[:LINKED_ITEMS]):
         for edge in range(offsets[item], offsets[item + 1]):
             place = places[slots[slot_of(slots, entries, neighbours[edge])]]
             if place < 0:
@@ -202,8 +231,14 @@ def _describe_edges(
                 out[place, Column.SESSION_EDGE.value + channel] += weights[age] * weight
                 if age < 2:
                     out[place, Column.LAST_EDGE.value + age * _EDGE_FEATURES + channel] = weight
-            out[place, Column.LINKED_ITEMS.value] += 1
+            out[place, Column.LINKS.value] += 1
             out[place, Column.PLAIN_LINK.value] += 30 * cosine
+            share = 100 * weights[age] * inverse_root_sessions[item] ** 2
+            out[place, Column.FROM_SESSION.value] += share * edge_weights[edge, TOGETHER]
+            out[place, Column.FORWARD_SHARE.value] += share * (edge_weights[edge, FORWARD] + edge_weights[edge, LATER])
+            out[place, Column.TO_SESSION.value] += (
+                100 * weights[age] * edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]] ** 2
+            )
     for place in range(len(out)):
         for column in range(Column.LAST_EDGE.value, Column.ITEM.value):
             if out[place, column] > 0:

@@ -14,9 +14,10 @@ from nextclick_models.graphs.windows import click_windows
 from nextclick_models.neural import NeuralModel
 from nextclick_models.ranking import Ranking, best
 from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions
-from nextclick_models.two_stage import summary
+from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.encoder import MixEncoder
-from nextclick_models.two_stage.features import FEATURES, describe, item_features
+from nextclick_models.two_stage.features import FEATURES, describe
+from nextclick_models.two_stage.item_features import SURROUNDING_FEATURES, item_features, surrounding_features
 from nextclick_models.two_stage.item_graph import CHANNELS, ItemGraph, merge
 from nextclick_models.two_stage.ranker import Ranker
 from nextclick_models.two_stage.retrieval import Index
@@ -40,6 +41,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
     histories: Tensor  # [users + 1, history]
     clock: Tensor  # when the latest absorbed session ended
     similar: Tensor  # [items, similar_items]
+    surroundings: Tensor  # [items, SURROUNDING_FEATURES]
 
     def __init__(self, settings: TwoStageSettings) -> None:
         super().__init__(settings)
@@ -48,10 +50,11 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         self.register_buffer("edge_offsets", torch.zeros(1, dtype=torch.int64))
         self.register_buffer("edge_neighbours", torch.zeros(0, dtype=torch.int32))
         self.register_buffer("edge_weights", torch.zeros(0, CHANNELS))
-        self.register_buffer("statistics", torch.zeros(0, summary.STATISTICS))
+        self.register_buffer("statistics", torch.zeros(0, counting.STATISTICS))
         self.register_buffer("histories", torch.full((1, settings.history), UNKNOWN, dtype=torch.int32))
         self.register_buffer("clock", torch.tensor(-torch.inf, dtype=torch.float64))
         self.register_buffer("similar", torch.zeros(0, 0, dtype=torch.int32))
+        self.register_buffer("surroundings", torch.zeros(0, SURROUNDING_FEATURES))
         self._index: Index | None = None
 
     def collator(self) -> Callable[[Prefixes], Arrays]:
@@ -62,7 +65,10 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         self.edge_offsets = padded(self.edge_offsets, size.items + 1, int(self.edge_offsets[-1]))
         self.statistics = padded(self.statistics, size.items)
         self.histories = padded(self.histories, size.users + 1, UNKNOWN)
-        self.similar = padded(self.similar, size.items)  # until `reindex`, new items are reached through the graph
+        # Until `reindex`, new items are reached through the graph, and their vectors pass for typical ones.
+        self.similar = padded(self.similar, size.items)
+        typical = self.surroundings.mean(0).nan_to_num()
+        self.surroundings = torch.cat([self.surroundings, typical.expand(size.items - len(self.surroundings), -1)])
 
     @property
     def _horizon(self) -> float:
@@ -70,27 +76,31 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     def summariser(self) -> Callable[[Sessions], Arrays]:
         neighbours, history = self.settings.graph_neighbours, self.settings.history
-        return partial(summary.summarise, horizon=self._horizon, neighbours=neighbours, history=history)
+        return partial(counting.summarise, horizon=self._horizon, neighbours=neighbours, history=history)
 
-    def absorb(self, summary_: Arrays) -> None:
-        super().absorb(summary_)
-        new = {key: np.require(array, requirements="W") for key, array in summary_.items()}
+    def absorb(self, summary: Arrays) -> None:
+        super().absorb(summary)
+        new = {key: np.require(array, requirements="W") for key, array in summary.items()}
         device, now, (start, end) = self.table.device, float(self.clock), new["clock"]
-        elapsed = new["elapsed"][0] + (summary.ageing(start - now, self._horizon) if np.isfinite(now) else 0)
+        elapsed = new["elapsed"][0] + (counting.ageing(start - now, self._horizon) if np.isfinite(now) else 0)
         self.clock.fill_(end)
 
-        fading, edges = np.exp(-elapsed / summary.GRAPH_HORIZONS), ItemGraph(*map(new.__getitem__, ItemGraph._fields))
+        fading, edges = np.exp(-elapsed / counting.GRAPH_HORIZONS), ItemGraph(*map(new.__getitem__, ItemGraph._fields))
         graph = merge(self._graph(), fading, edges, self.settings.graph_neighbours)
         self.edge_offsets, self.edge_neighbours, self.edge_weights = (torch.from_numpy(a).to(device) for a in graph)
 
         statistics, histories = self.statistics.cpu().numpy(), self.histories.cpu().numpy()
-        statistics[:, : summary.SESSIONS] *= np.exp(-elapsed / summary.POPULARITY_HORIZONS)
+        statistics[:, : counting.SESSIONS] *= np.exp(-elapsed / counting.POPULARITY_HORIZONS)
         statistics[new["items"]] += new["statistics"]
-        histories[new["users"]] = summary.extend_histories(histories[new["users"]], new["histories"])
+        histories[new["users"]] = counting.extend_histories(histories[new["users"]], new["histories"])
         self.statistics, self.histories = (torch.from_numpy(a).to(device) for a in (statistics, histories))
 
     def reindex(self) -> None:
-        self.similar = similar_items(self.vectors, self.settings.similar_items).to(self.table.device)
+        similar = similar_items(self.vectors, self.settings.similar_items)
+        known = (self.clicks, self.statistics, self.table.norm(dim=1), self.squared_gradients)
+        surroundings = surrounding_features(similar, *(tensor.cpu().numpy() for tensor in known))
+        self.similar = torch.from_numpy(similar.items.astype(np.int32)).to(self.table.device)
+        self.surroundings = torch.from_numpy(surroundings).to(self.table.device)
         self._index = None
 
     def train(self, mode: bool = True) -> Self:
@@ -99,7 +109,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     def candidates(self, prefixes: Prefixes) -> tuple[Ints, Tensor]:
         """Each prefix's head, [prefixes, head], with its features, [prefixes, head, FEATURES]."""
-        index, prefixes = self._ready_index(), prefixes.latest(self.settings.max_clicks)
+        index, prefixes = self._ready_index(), prefixes.latest(self.settings.history)
         queries = self.queries(prefixes).cpu().numpy()
         heads = np.empty((len(prefixes), min(self.settings.head, self.item_count)), np.int64)
         features = np.empty((*heads.shape, FEATURES), np.float32)
@@ -107,7 +117,9 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
         def fill(start: int) -> None:
             rows = slice(start, start + _PREFIXES_IN_THREAD)
-            describe(index, prefixes.items, *(a[rows] for a in (starts, ends, users, queries, heads, features)))
+            describe(
+                index, prefixes.items, starts[rows], ends[rows], users[rows], queries[rows], heads[rows], features[rows]
+            )
 
         if len(prefixes) <= _PREFIXES_IN_THREAD:
             fill(0)
@@ -136,7 +148,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     @torch.no_grad()
     def _rerank(self, prefixes: Prefixes) -> tuple[Ints, Floats]:
-        """The heads, unsorted, with each item's log-probability within its head."""
+        """The heads, unsorted, with the ranker's scores as a log-softmax over each."""
         heads, scores = [], []
         for start in range(0, len(prefixes), _PREFIXES_AT_ONCE):
             items, features = self.candidates(prefixes[start : start + _PREFIXES_AT_ONCE])
@@ -156,8 +168,8 @@ class TwoStage(NeuralModel[TwoStageSettings]):
                 vectors=self.vectors.cpu().numpy(),
                 similar=self.similar.cpu().numpy(),
                 graph=self._graph(),
-                inverse_root_sessions=np.maximum(statistics[:, summary.SESSIONS], 1) ** np.float32(-0.5),
-                item_features=item_features(clicks, statistics),
+                inverse_root_sessions=np.maximum(statistics[:, counting.SESSIONS], 1) ** np.float32(-0.5),
+                item_features=item_features(clicks, statistics, self.surroundings.cpu().numpy()),
                 histories=self.histories.cpu().numpy(),
                 always=popular.astype(np.int32),
                 exact=exact,

@@ -7,6 +7,8 @@ from torch.nn import functional
 from nextclick_models.two_stage.features import FEATURES, GROUPS, Column
 from nextclick_models.two_stage.settings import TwoStageSettings
 
+_SECOND_WIDTH = 32
+
 
 class Ranker(nn.Module):
     """[prefixes, head, features] -> [prefixes, head]: stage one's score, plus a correction that starts at zero."""
@@ -21,8 +23,8 @@ class Ranker(nn.Module):
         self.register_buffer("mean", torch.zeros(FEATURES))
         self.register_buffer("scale", torch.zeros(FEATURES))
         self.first = nn.Linear(FEATURES, width)
-        self.second = nn.Linear(width, width // 2)
-        self.last = nn.Parameter(torch.zeros(width // 2))
+        self.second = nn.Linear(width, _SECOND_WIDTH)
+        self.last = nn.Parameter(torch.zeros(_SECOND_WIDTH))
 
     def standardise(self, sample: Tensor) -> None:
         """Take each feature's mean and spread from a sample. One that never varies there is ignored."""
@@ -34,6 +36,6 @@ class Ranker(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         weight = self.first.weight * self.scale  # standardising the weights spares a pass over the features
-        hidden = functional.linear(features.flatten(0, 1), weight, self.first.bias - weight @ self.mean).relu_()
-        correction = self.second(hidden).relu_() @ self.last
+        hidden = functional.linear(features.flatten(0, 1), weight, self.first.bias - weight @ self.mean)
+        correction = functional.silu(self.second(functional.silu(hidden))) @ self.last
         return features[..., Column.FIRST_SCORE] + correction.view(features.shape[:2])

@@ -12,6 +12,7 @@ from nextclick_models.two_stage.item_graph import TOGETHER, ItemGraph
 
 SESSION_DECAY = 0.7  # a click counts this much less than the next
 HISTORY_DECAY = 0.97
+LINKED_ITEMS = 20  # latest distinct items whose neighbours are followed
 _EXPANSIONS = 8  # best candidates whose own neighbours are tried too
 _MIN_SIMILAR = 16
 
@@ -73,7 +74,7 @@ def _add(pool: Pool, new: NDArray[np.int32], entries: Ints) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
-def dot(vectors: Floats, item: int, other: Floats) -> float:
+def dot(vectors: Floats, item: int, other: Floats) -> np.float32:
     total = np.float32(0)
     for column in range(len(other)):
         total += vectors[item, column] * other[column]
@@ -120,7 +121,7 @@ def retrieve(
     _add(pool, history, entries)
     for place in range(len(history)):
         priors[entries[place]] = max(priors[entries[place]], 5 * HISTORY_DECAY**place)
-    for place, item in enumerate(session):
+    for place, item in enumerate(session[:LINKED_ITEMS]):
         first, scale = offsets[item], weights[place] * inverse_root_sessions[item]
         _add(pool, neighbours[first : offsets[item + 1]], entries)
         for edge in range(first, offsets[item + 1]):
@@ -142,7 +143,8 @@ def retrieve(
 
 @njit(cache=True, nogil=True)
 def pool_room(index: Index, distinct_items: int, most_neighbours: int) -> int:
-    tried = distinct_items * (1 + most_neighbours) + (distinct_items + _EXPANSIONS) * index.similar.shape[1]
+    linked = min(distinct_items, LINKED_ITEMS)
+    tried = distinct_items + linked * most_neighbours + (linked + _EXPANSIONS) * index.similar.shape[1]
     return min(len(index.vectors), tried + index.histories.shape[1] + len(index.always))
 
 

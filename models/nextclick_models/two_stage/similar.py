@@ -6,7 +6,7 @@ from numba import njit
 from torch import Tensor
 
 from nextclick_models.neural import unit
-from nextclick_models.ranking import best, offer
+from nextclick_models.ranking import Ranking, best, offer
 from nextclick_models.sessions import Floats, Ints, offsets_of
 
 _CELL_ITEMS = 256
@@ -16,13 +16,13 @@ _ROUNDS = 5
 _ROWS_AT_ONCE = 2048
 
 
-def similar_items(vectors: Tensor, count: int) -> Tensor:
-    """[items, count], nearest first. Items are clustered into cells, and each searches the cells nearest to it."""
+def similar_items(vectors: Tensor, count: int) -> Ranking:
+    """With their cosines. Items are clustered into cells, and each searches the cells nearest to it."""
     items = len(vectors)
     centres = _centres(vectors, -(-items // _CELL_ITEMS))
     probes = _nearest(vectors, centres, _PROBES)
     nearest = np.tile(np.arange(items)[:, None], min(count, items))
-    scores, filled = np.empty(nearest.shape, np.float32), np.zeros(items, np.int64)
+    scores, filled = np.zeros(nearest.shape, np.float32), np.zeros(items, np.int64)
     members = _by_cell(probes[:, :1], len(centres))
     # Searching its own cell first gives each item a list that few others can enter.
     for searchers in (members, _by_cell(probes[:, 1:], len(centres))):
@@ -30,7 +30,7 @@ def similar_items(vectors: Tensor, count: int) -> Tensor:
             candidates = vectors[torch.from_numpy(inside)].T
             for rows in torch.from_numpy(outside).split(_ROWS_AT_ONCE):
                 _offer_rows(nearest, scores, filled, rows.numpy(), (vectors[rows] @ candidates).cpu().numpy(), inside)
-    return torch.from_numpy(nearest.astype(np.int32))
+    return Ranking(nearest, scores)
 
 
 def _centres(vectors: Tensor, cells: int) -> Tensor:

@@ -78,9 +78,8 @@ def train(
         return
     if trained.card.test:
         print_evaluation(trained.card.test)
-    print(
-        f"Published {model} as version {trained.version} of {out}, having learned from: {', '.join(trained.card.learned)}"
-    )
+    periods = ", ".join(trained.card.learned)
+    print(f"Published {model} as version {trained.version} of {out}. It has learned from: {periods}.")
 
 
 @with_options(log=LogOptions)

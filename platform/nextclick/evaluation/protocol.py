@@ -36,7 +36,7 @@ class Examples:
         return cls(dataset, period, items, users, at_most)
 
     def __len__(self) -> int:
-        return -(-self.dataset.manifest.periods[self.period].examples // self._stride)
+        return sum(-(-shard.examples // self._stride) for shard in self.dataset.manifest.periods[self.period].shards)
 
     @property
     def _stride(self) -> int:

@@ -28,6 +28,8 @@ _ENVIRONMENT = {
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
+    # While training holds every CPU, Ray would end the batch-building worker after each idle second.
+    "RAY_idle_worker_killing_time_threshold_ms": "600000",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # ray.train.report() blocks until the next check
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # an actor that watches for a cloud draining the node
 }

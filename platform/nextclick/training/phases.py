@@ -19,8 +19,8 @@ from nextclick.recommender.folder import publish
 from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.learners import NextItemLearner
 from nextclick.training.loop import Course, Run, fit
-from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick.training.profile import profile
+from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick.training.reranking import fit_ranker
 from nextclick.training.team import Team
 from nextclick_models.contract import Model, Size
@@ -79,23 +79,28 @@ class Training:
             epochs=record.epochs,
         )
 
+    def take_in(self, period: PeriodName) -> None:
+        """Count and learn one period. `complete` does this for each in turn, with checkpoints."""
+        for phase in self._phases_of(period):
+            phase()
+
     def publish(self, folder: Path, card: ModelCard) -> int:
         size, dataset = self._size(self.learned[-1]), self.job.dataset
         return publish(folder, self.model, card, dataset.item_ids()[: size.items], dataset.user_ids()[: size.users])
 
     def _phases(self) -> list[Callable[[], None]]:
-        phases = self._take_in("train")
+        phases = self._phases_of("train")
         if isinstance(self.model, TwoStage):
             phases.append(partial(fit_ranker, self.run, self.model, self._validation(None)))
         if "validation" in self.learned:
-            phases += self._take_in("validation")
+            phases += self._phases_of("validation")
         if self.periods["test"].examples:
             phases.append(self._test)
         if "test" in self.learned:
-            phases += self._take_in("test")
+            phases += self._phases_of("test")
         return phases
 
-    def _take_in(self, period: PeriodName) -> list[Callable[[], None]]:
+    def _phases_of(self, period: PeriodName) -> list[Callable[[], None]]:
         return [partial(self._count, period), partial(self._learn, period), self.model.reindex]
 
     def _count(self, period: PeriodName) -> None:

@@ -29,7 +29,7 @@ def ignore(progress: Progress) -> None:
 
 @dataclass(frozen=True)
 class ProgressFile:
-    """One JSON line for each report. Workers share a folder with the driver anyway, and an actor would cost a process."""
+    """One JSON line for each report. Workers share a folder with the driver; an actor would cost a process."""
 
     path: Path
 
@@ -64,7 +64,12 @@ class ProgressFile:
 def progress_bars(shown: bool = True) -> Iterator[Watcher]:
     """A live bar on standard error where that is a terminal, and a line for each finished activity."""
     console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
-    columns = [bars.SpinnerColumn(), "{task.description}", bars.BarColumn(), bars.TaskProgressColumn()]
+    columns: list[str | bars.ProgressColumn] = [
+        bars.SpinnerColumn(),
+        "{task.description}",
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+    ]
     live = console.is_terminal and shown
     with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not live) as display:
 

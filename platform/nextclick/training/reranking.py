@@ -18,6 +18,8 @@ from nextclick_models.sessions import Arrays
 from nextclick_models.two_stage.features import FEATURES
 from nextclick_models.two_stage.model import TwoStage
 
+LOSS_EXPONENT = 0.15
+_WEIGHT_DECAY = 0.25
 _HELD_OUT_SHARE = 0.1
 _MIN_STEPS = 32
 _SAMPLE_LISTS = 2048
@@ -25,10 +27,15 @@ _LISTS_AT_ONCE = 256
 
 
 class ListLearner(Learner):
-    """Softmax cross-entropy over each list of candidates."""
+    """(1 - p^q) / q, where p is the target's softmax share of its list.
+
+    As q nears 0 this is cross-entropy. A little above, it spends less on targets that nothing could have foretold.
+    """
 
     def loss(self, batch: Batch) -> Tensor:
-        return functional.cross_entropy(self.parallel(batch["features"].float()), batch["places"])
+        scores = self.parallel(batch["features"].float())
+        surprise = functional.cross_entropy(scores, batch["places"], reduction="none")
+        return (1 - torch.exp(-LOSS_EXPONENT * surprise)).mean() / LOSS_EXPONENT
 
     def agree(self) -> None:
         """The ranker's buffers are equal from the start."""
@@ -73,7 +80,7 @@ def fit_ranker(run: Run, model: TwoStage, unseen: Examples) -> None:
 
     epochs = settings.ranker_epochs
     examples = [sum(team.gather(trained))] * epochs
-    optimiser = AdamW(ranker.parameters(), settings.ranker_learning_rate, weight_decay=0.05, fused=True)
+    optimiser = AdamW(ranker.parameters(), settings.ranker_learning_rate, weight_decay=_WEIGHT_DECAY, fused=True)
     course = Course("fit ranker", [steps] * epochs, examples, batches, validate=validate, patience=epochs)
     fit(run, ListLearner(ranker, optimiser, team), course)
 
@@ -81,12 +88,7 @@ def fit_ranker(run: Run, model: TwoStage, unseen: Examples) -> None:
 def _lists(model: TwoStage, examples: Examples, worker: int, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """This worker's lists that hold their target: their features in half precision, and the target's place."""
     head = min(model.settings.head, model.item_count)
-    features = torch.empty(
-        len(examples) + len(examples.dataset.manifest.periods[examples.period].shards),
-        head,
-        FEATURES,
-        dtype=torch.float16,
-    )
+    features = torch.empty(len(examples), head, FEATURES, dtype=torch.float16)  # unwritten rows take no memory
     places, count = [np.zeros(0, np.int64)], 0
     for prefixes, targets in examples.batches():
         rows = np.array_split(np.flatnonzero(prefixes.lengths > 0), workers)[worker]

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import ray
 import torch
-from ray.train import FailureConfig, RunConfig, ScalingConfig, get_context
+from ray.actor import ActorHandle
+from ray.train import FailureConfig, Result, RunConfig, ScalingConfig, get_context
 from ray.train.torch import TorchTrainer, get_device
 
 from nextclick.datasets.feed import RayFeed
@@ -17,6 +19,22 @@ from nextclick.training.team import Team
 _RETRIES = 2  # after a worker dies; each goes on from the latest checkpoint
 
 
+class _InterruptibleTrainer(TorchTrainer):
+    """Ray Train's own handler turns Ctrl-C into a slow exit, sometimes with status 0, even in a notebook."""
+
+    controller: ActorHandle | None = None
+
+    def _register_sigint_handler(self, controller: ActorHandle) -> None:
+        self.controller = controller
+
+    def fit(self) -> Result:
+        try:
+            return super().fit()
+        finally:
+            if self.controller:
+                ray.kill(self.controller)  # its workers go with it
+
+
 def train_on_ray(job: Job, out: Path, scratch: Path, workers: int, progress: ProgressFile) -> None:
     """Run every phase of the job in one Ray Train run, and publish the model to `out`."""
     cpus, gpus = cpus_each(workers), gpu_count()
@@ -24,7 +42,7 @@ def train_on_ray(job: Job, out: Path, scratch: Path, workers: int, progress: Pro
         raise UserError(f"--workers {workers} needs a GPU for each worker, and there are {gpus}.")
     refusal = scratch / "refusal.txt"
     refusal.unlink(missing_ok=True)
-    trainer = TorchTrainer(
+    trainer = _InterruptibleTrainer(
         _work,
         train_loop_config={"job": job, "out": out, "threads": cpus, "progress": progress, "refusal": refusal},
         torch_config=torch_config(),

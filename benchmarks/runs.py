@@ -1,0 +1,40 @@
+"""Running `nextclick train` as a user would, on the papers' splits in NEXTCLICK_DATA."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from measure import measure
+from nextclick.recommender.card import ModelCard
+
+
+class Run(NamedTuple):
+    card: ModelCard
+    seconds: float
+    peak_bytes: int
+
+    def accuracy(self) -> str:
+        assert self.card.test
+        return " / ".join(f"{100 * self.card.test.metrics[name]:.2f}" for name in ("HR@20", "MRR@20"))
+
+
+def split_folder(name: str) -> Path:
+    if "NEXTCLICK_DATA" not in os.environ:
+        sys.exit("Set NEXTCLICK_DATA to the folder of the splits; docs/benchmarks.md describes it.")
+    return Path(os.environ["NEXTCLICK_DATA"], name)
+
+
+def train(log: Path, out: Path, options: str = "", test: Path | None = None) -> Run:
+    tested = ["--test", test] if test else []
+    run = measure([sys.executable, "-m", "nextclick", "train", log, *tested, "--out", out, "--json", *options.split()])
+    return Run(ModelCard.model_validate_json(run.stdout), run.seconds, run.peak_bytes)
+
+
+def train_on_split(name: str, out: Path, options: str = "") -> Run:
+    folder = split_folder(name)
+    return train(folder / "train.parquet", out, options, folder / "test.parquet")
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

@@ -1,0 +1,124 @@
+"""The commands, on one shared Ray."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import nextclick
+from nextclick.cli.main import main
+from nextclick.logs.synthetic import shop_log
+from support import publish_small_model
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["nextclick", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("shop") / "clicks.csv"
+    shop_log(3000).to_csv(path, index=False)
+    return path
+
+
+def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
+    dataset, model = tmp_path / "dataset", tmp_path / "model"
+    status, out, _ = run("prepare", log, "--out", dataset)
+    assert status == 0
+    assert "bad rows: 0 rows dropped" in out
+
+    status, out, err = run("train", dataset, "--out", model, "--no-refit", "--set", "dim=32", "--workers", 2, "--json")
+    card = json.loads(out)
+    assert (status, card["model"], card["workers"], card["settings"]["dim"]) == (0, "two-stage", 2, 32)
+    assert "fit ranker, epoch 1" in err
+    assert card["test"]["metrics"]["HR@20"] > 0.75
+    assert sorted(path.name for path in model.iterdir()) == ["current.json", "versions"]
+
+    one, two = (json.loads(run("evaluate", model, dataset, "--json", "--workers", n)[1]) for n in (1, 2))
+    assert one == two == card["test"]
+    status, out, _ = run("evaluate", model, log, "-k", 3, "-k", 10_000)
+    assert status == 0
+    assert [line.split()[0] for line in out.splitlines()[:4]] == ["k", "3", "10000", "Protocol:"]
+
+    status, out, err = run("recommend", model, "tent-01", "nothing", "-k", 3, "--exclude-seen")
+    expected = nextclick.load(model).recommend(["tent-01"], 3, exclude_seen=True)
+    assert [line.split("\t")[0] for line in out.splitlines()] == [item for item, _ in expected]
+    assert expected[0].item_id == "sleeping-bag-01"
+    assert "Not known to the model: nothing" in err
+
+
+def test_two_workers_train_as_well_as_one(local_ray, log, tmp_path):
+    settings = {"dim": 16, "layers": "ES", "negatives": 128, "epochs": 3, "learning_rate": 0.01, "warm_epochs": 1}
+    one, two = (
+        nextclick.train(pd.read_csv(log), tmp_path, model="lessr", settings=settings, workers=workers, progress=False)
+        for workers in (1, 2)
+    )
+    assert (one.version, two.version) == (1, 2)
+    assert one.card.test.metrics["HR@20"] > 0.6
+    assert two.card.test.metrics["HR@20"] == pytest.approx(one.card.test.metrics["HR@20"], abs=0.04)
+    assert [epoch.loss for epoch in two.card.epochs] == pytest.approx([e.loss for e in one.card.epochs], rel=0.05)
+
+
+def test_s_pop_reproduces_its_published_figure(local_ray, real_data, tmp_path):
+    split = real_data / "diginetica"
+    model = nextclick.train(split / "train.parquet", tmp_path, model="s-pop", test=split / "test.parquet")
+    assert model.card.test.examples == 60_858
+    assert model.card.test.metrics["HR@20"] == pytest.approx(0.211, abs=0.001)
+    assert model.card.test.metrics["MRR@20"] == pytest.approx(0.137, abs=0.001)
+    assert nextclick.evaluate(tmp_path, split / "test.parquet") == model.card.test
+
+
+def test_recommend_says_when_it_falls_back(run, tmp_path):
+    publish_small_model(tmp_path)
+    assert "most popular" in run("recommend", tmp_path)[2]
+    answer = json.loads(run("recommend", tmp_path, "7", "-k", 2, "--json")[1])
+    assert (answer["fallback"], answer["unknown_items"], len(answer["items"])) == (True, ["7"], 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train absent.csv --out m", "absent.csv"),
+        ("train LOG --out m --model nope", "no model 'nope'"),
+        ("train LOG --out m --set dim", "KEY=VALUE"),
+        ("train LOG --out m --set dim=wide", "dim"),
+        ("train LOG --out m --workers 0", "workers must be"),
+        ("train LOG --out m --item-column sku", "sku"),
+        ("train LOG --out m --resume", "no interrupted run"),
+        ("train LOG --out .", "not a model folder"),
+        ("train LOG --out notes.txt", "not a model folder"),
+        ("train LOG --out notes.txt/m", "Cannot write"),
+        ("evaluate m LOG", "not a model folder"),
+        ("recommend m tent-01", "not a model folder"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_nothing(run, log, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    status, out, err = run(*(log if word == "LOG" else word for word in arguments.split()))
+    assert (status, out) == (2, "")
+    assert message in err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.txt", "mine")]
+
+
+def test_more_workers_than_ray_has_is_an_error_and_not_a_hang(local_ray, run, log, tmp_path):
+    status, _, err = run("train", log, "--out", tmp_path / "m", "--workers", 1000)
+    assert status == 2
+    assert "needs a CPU for each worker" in err
+    assert not (tmp_path / "m").exists()
+
+
+def test_help_imports_neither_pytorch_nor_ray():
+    program = "import sys; sys.modules.update(torch=None, ray=None); from nextclick.cli.main import main; main()"
+    assert "--recipe" in subprocess.check_output([sys.executable, "-c", program, "train", "--help"], text=True)

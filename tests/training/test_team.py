@@ -1,0 +1,57 @@
+"""Real Gloo workers, without Ray."""
+
+import pytest
+import torch
+from torch import distributed, multiprocessing
+
+from nextclick.training.phases import Job, Training
+from nextclick.training.team import Team
+from support import cycle_sessions, small_settings, write_dataset
+
+EXACT = {"dropout": 0, "candidate_dropout": 0, "loss": "full", "epochs": 1, "min_steps": 1, "batch_size": 2000}
+JOBS = {
+    "sampled": ("lessr", small_settings("lessr", epochs=1)),
+    "two-stage": ("two-stage", small_settings("two-stage", epochs=1)),
+    "full": ("sr-gnn", small_settings("sr-gnn", **EXACT)),
+}
+
+
+def work(rank, dataset, folder):
+    torch.set_num_threads(1)
+    distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    for label, (name, settings) in JOBS.items():
+        training = Training(Job(dataset, name, settings, refit=label != "full"), Team(rank, 2))
+        training.complete()
+        torch.save(training.model.state_dict(), folder / f"{label}-{rank}")
+    distributed.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("team")
+    sessions = [session[:3] for session in cycle_sessions(400) if len(session) > 2]  # so that batches split evenly
+    dataset = write_dataset(folder / "data", sessions)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        context = multiprocessing.get_context("spawn")
+        program = f"import runpy; runpy.run_path({__file__!r})['work'](rank, dataset, folder)"
+        scopes = [{"rank": rank, "dataset": dataset, "folder": folder} for rank in range(2)]
+        workers = [context.Process(target=exec, args=(program, scope), daemon=True) for scope in scopes]
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join(300)
+    assert [worker.exitcode for worker in workers] == [0, 0]
+    return dataset, {label: [torch.load(folder / f"{label}-{rank}") for rank in range(2)] for label in JOBS}
+
+
+@pytest.mark.parametrize("label", JOBS)
+def test_all_workers_end_with_the_same_model(trained, label):
+    torch.testing.assert_close(*trained[1][label], rtol=0, atol=0)
+
+
+def test_two_workers_take_the_step_that_one_would(trained):
+    alone = Training(Job(trained[0], *JOBS["full"], refit=False))
+    alone.complete()
+    torch.testing.assert_close(trained[1]["full"][0]["table"], alone.model.table, rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(trained[1]["full"][0]["squared_gradients"], alone.model.squared_gradients)
