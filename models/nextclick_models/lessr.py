@@ -17,6 +17,9 @@ from nextclick_models.sessions import Arrays, Prefixes
 
 class LessrSettings(NeuralSettings, frozen=True):
     dim: int = Field(64, ge=1, le=4096)
+    cosine_scale: float | None = Field(None, gt=0)
+    item_max_norm: float | None = Field(1.0, gt=0)
+    epochs: int = Field(6, ge=1)
     layers: str = Field("ESES", pattern="^[ES]{1,16}$")  # E for EOPA and S for SGAT, first layer first
     message_weight: bool = False  # the paper's W_msg, which its authors' code leaves out
     shuffle_edges: bool = False  # the ablation that hides the order of incoming edges
@@ -142,12 +145,8 @@ class Lessr(NeuralModel[LessrSettings]):
     settings_type = LessrSettings
     paper_recipe: ClassVar[dict[str, Any]] = {
         "max_clicks": 50,
-        "dropout": 0.2,
-        "cosine_scale": None,
         "item_deviation": 1.0,
-        "item_max_norm": 1.0,
         "loss": "full",
-        "candidate_dropout": 0.0,
         "epochs": 30,
         "schedule": "constant",
         "learning_rate": 1e-3,

@@ -85,7 +85,6 @@ class SrGnn(NeuralModel[SrGnnSettings]):
         "cosine_scale": None,
         "item_deviation": 300**-0.5,  # that of the authors' uniform ±1/√100
         "loss": "full",
-        "candidate_dropout": 0.0,
         "batch_size": 100,
         "epochs": 30,
         "schedule": "tenth-every-3",
