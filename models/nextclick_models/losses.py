@@ -1,6 +1,7 @@
 """Softmax cross-entropy over the catalogue, exact or sampled. Both run through one chunked kernel."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,8 +47,9 @@ class NegativeSampler:
         self.bounds = np.cumsum(self.expected)[:-1]
         self.count = count
 
-    def draw(self, device: torch.device) -> Negatives:
-        points = np.arange(self.count) + torch.rand(self.count, dtype=torch.float64).numpy()
+    def draw(self, device: torch.device, share: Callable[[Tensor], Tensor] = torch.clone) -> Negatives:
+        """`share` lets several workers agree on the random numbers, and so on the items."""
+        points = np.arange(self.count) + share(torch.rand(self.count, dtype=torch.float64)).numpy()
         items, times = np.unique(np.searchsorted(self.bounds, points, side="right"), return_counts=True)
         log_weights = np.log(times / self.expected[items]).astype(np.float32)
         return Negatives(*(torch.from_numpy(array).to(device, non_blocking=True) for array in (items, log_weights)))

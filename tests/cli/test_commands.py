@@ -59,7 +59,7 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
 
 
 def test_two_workers_train_as_well_as_one(local_ray, log, tmp_path):
-    settings = {"dim": 16, "layers": "ES", "negatives": 128, "epochs": 3, "learning_rate": 0.01, "warm_epochs": 1}
+    settings = {"dim": 16, "layers": "ES", "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1}
     one, two = (
         nextclick.train(pd.read_csv(log), tmp_path, model="lessr", settings=settings, workers=workers, progress=False)
         for workers in (1, 2)

@@ -131,7 +131,8 @@ def test_a_new_item_is_recommended_from_counts_alone(tmp_path):
     model, new = shop.model, shop.model.item_count
     model.grow(Size(new + 1))
     model.absorb(model.summariser()(Sessions.of([[7, new]] * 40, start=600)))
-    assert new in rank(model.eval(), Prefixes.of([[7]]), 10).items[0]
+    model.eval().reindex()
+    assert new in rank(model, Prefixes.of([[7]]), 5).items[0]
 
 
 def test_the_ranker_finds_no_signal_in_random_clicks_unless_it_is_shown_its_targets(tmp_path):

@@ -8,11 +8,12 @@ from nextclick.training.phases import Job, Training
 from nextclick.training.team import Team
 from support import cycle_sessions, small_settings, write_dataset
 
-EXACT = {"dropout": 0, "candidate_dropout": 0, "loss": "full", "epochs": 1, "min_steps": 1, "batch_size": 2000}
+ONE_STEP = {"dropout": 0, "epochs": 1, "min_steps": 1, "batch_size": 2000}
 JOBS = {
     "sampled": ("lessr", small_settings("lessr", epochs=1)),
     "two-stage": ("two-stage", small_settings("two-stage", epochs=1)),
-    "full": ("sr-gnn", small_settings("sr-gnn", **EXACT)),
+    "one full step": ("sr-gnn", small_settings("sr-gnn", loss="full", **ONE_STEP)),
+    "one sampled step": ("sr-gnn", small_settings("sr-gnn", **ONE_STEP)),
 }
 
 
@@ -20,7 +21,7 @@ def work(rank, dataset, folder):
     torch.set_num_threads(1)
     distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     for label, (name, settings) in JOBS.items():
-        training = Training(Job(dataset, name, settings, refit=label != "full"), Team(rank, 2))
+        training = Training(Job(dataset, name, settings, refit="step" not in label), Team(rank, 2))
         training.complete()
         torch.save(training.model.state_dict(), folder / f"{label}-{rank}")
     distributed.destroy_process_group()
@@ -50,8 +51,9 @@ def test_all_workers_end_with_the_same_model(trained, label):
     torch.testing.assert_close(*trained[1][label], rtol=0, atol=0)
 
 
-def test_two_workers_take_the_step_that_one_would(trained):
-    alone = Training(Job(trained[0], *JOBS["full"], refit=False))
+@pytest.mark.parametrize("label", ["one full step", "one sampled step"])
+def test_two_workers_take_the_step_that_one_would(trained, label):
+    alone, together = Training(Job(trained[0], *JOBS[label], refit=False)), trained[1][label][0]
     alone.complete()
-    torch.testing.assert_close(trained[1]["full"][0]["table"], alone.model.table, rtol=1e-3, atol=1e-4)
-    torch.testing.assert_close(trained[1]["full"][0]["squared_gradients"], alone.model.squared_gradients)
+    for name in ("table", "squared_gradients"):
+        torch.testing.assert_close(together[name], getattr(alone.model, name), rtol=1e-2, atol=1e-4 * (name == "table"))

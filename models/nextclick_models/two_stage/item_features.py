@@ -25,7 +25,8 @@ def surrounding_features(
     Most items have too few clicks to show their own habits, but their neighbours together have enough.
     """
     near, far = similar.scores[:, similar.scores.shape[1] // 6], similar.scores[:, -1]
-    training = [5 * np.log(lengths), np.log(squared_gradients + 1e-12)]
+    effort = np.where(squared_gradients > 0, squared_gradients, np.median(squared_gradients))  # typical, if unlearned
+    training = [5 * np.log(lengths), np.log(effort + 1e-12)]
     pooled_clicks, pooled = np.zeros_like(clicks), np.zeros_like(statistics)
     for neighbours in similar.items[:, :_POOLED_ITEMS].T:
         pooled_clicks += clicks[neighbours]

@@ -13,12 +13,12 @@ from nextclick_models.contract import Model, Size, padded
 from nextclick_models.graphs.windows import click_windows
 from nextclick_models.neural import NeuralModel
 from nextclick_models.ranking import Ranking, best
-from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions
+from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions, spread
 from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.encoder import MixEncoder
 from nextclick_models.two_stage.features import FEATURES, describe
 from nextclick_models.two_stage.item_features import SURROUNDING_FEATURES, item_features, surrounding_features
-from nextclick_models.two_stage.item_graph import CHANNELS, ItemGraph, merge
+from nextclick_models.two_stage.item_graph import CHANNELS, TOGETHER, ItemGraph, merge
 from nextclick_models.two_stage.ranker import Ranker
 from nextclick_models.two_stage.retrieval import Index
 from nextclick_models.two_stage.settings import TwoStageSettings
@@ -65,10 +65,8 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         self.edge_offsets = padded(self.edge_offsets, size.items + 1, int(self.edge_offsets[-1]))
         self.statistics = padded(self.statistics, size.items)
         self.histories = padded(self.histories, size.users + 1, UNKNOWN)
-        # Until `reindex`, new items are reached through the graph, and their vectors pass for typical ones.
         self.similar = padded(self.similar, size.items)
-        typical = self.surroundings.mean(0).nan_to_num()
-        self.surroundings = torch.cat([self.surroundings, typical.expand(size.items - len(self.surroundings), -1)])
+        self.surroundings = padded(self.surroundings, size.items)
 
     @property
     def _horizon(self) -> float:
@@ -96,6 +94,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         self.statistics, self.histories = (torch.from_numpy(a).to(device) for a in (statistics, histories))
 
     def reindex(self) -> None:
+        self._place_unlearned()
         similar = similar_items(self.vectors, self.settings.similar_items)
         known = (self.clicks, self.statistics, self.table.norm(dim=1), self.squared_gradients)
         surroundings = surrounding_features(similar, *(tensor.cpu().numpy() for tensor in known))
@@ -155,6 +154,19 @@ class TwoStage(NeuralModel[TwoStageSettings]):
             heads.append(items)
             scores.append(self.ranker(features.to(self.table.device)).log_softmax(1).cpu().numpy())
         return np.concatenate(heads), np.concatenate(scores)
+
+    def _place_unlearned(self) -> None:
+        """An item that was counted but never learned gets the mean vector of the learned items it was clicked with."""
+        graph, learned = self._graph(), self.squared_gradients > 0
+        new = np.flatnonzero(~learned.cpu().numpy())
+        edges, owner = spread(graph.offsets[new], np.diff(graph.offsets)[new])
+        items, edge, row = (torch.from_numpy(array).to(self.table.device) for array in (new, edges, owner))
+        neighbours = self.edge_neighbours[edge]
+        weights = self.edge_weights[edge, TOGETHER] * learned[neighbours]
+        totals = weights.new_zeros(len(new)).index_add_(0, row, weights)
+        sums = torch.zeros_like(self.table[items]).index_add_(0, row, weights[:, None] * self.table[neighbours])
+        self.table[items[totals > 0]] = (sums / totals[:, None])[totals > 0]
+        self.eval()
 
     def _graph(self) -> ItemGraph:
         return ItemGraph(*(t.cpu().numpy() for t in (self.edge_offsets, self.edge_neighbours, self.edge_weights)))

@@ -84,8 +84,8 @@ class NextItemLearner(Learner):
                 vectors = model.as_vectors(self.table)
                 queries = self._queries(vectors.index_select(0, items), batch)
                 return full_softmax(queries, self.dropout(vectors), targets)
-            negatives = self.sampler.draw(self.team.device)
-            self.touched = torch.cat([items, targets, negatives.items])
+            negatives = self.sampler.draw(self.team.device, self.team.leaders)
+            self.touched, self.negative_count = torch.cat([items, targets, negatives.items]), len(negatives.items)
             self.rows = model.table.index_select(0, self.touched).requires_grad_()
             inputs, candidates = model.as_vectors(self.rows).split([len(items), len(self.touched) - len(items)])
             target_vectors, negative_vectors = self.dropout(candidates).split([len(targets), len(negatives.items)])
@@ -103,7 +103,7 @@ class NextItemLearner(Learner):
             self.team.average(gradients)
         else:
             assert self.rows.grad is not None
-            touched, gradients = self.team.gather_rows(self.touched, self.rows.grad)
+            touched, gradients = self.team.gather_rows(self.touched, self.rows.grad, self.negative_count)
         super().update(rate)
         if item_rate is not None:
             row_adagrad(model.table, model.squared_gradients, touched, gradients, item_rate * rate)

@@ -33,20 +33,32 @@ class Team:
             distributed.all_reduce(tensor)
             tensor /= self.size
 
+    def leaders(self, tensor: Tensor) -> Tensor:
+        """The leader's copy of a tensor on the host."""
+        if self.size > 1:
+            tensor = tensor.to(self.device)
+            distributed.broadcast(tensor, 0)
+        return tensor.cpu()
+
     def gather(self, value: T) -> list[T]:
         values = [value] * self.size
         if self.size > 1:
             distributed.all_gather_object(values, value)
         return values
 
-    def gather_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Every worker's gradient rows, as shares of their mean. Padding is a zero gradient for row 0."""
+    def gather_rows(self, ids: Tensor, rows: Tensor, common: int) -> tuple[Tensor, Tensor]:
+        """The gradient rows that one worker would have had. The last `common` ids are the same on all workers.
+
+        Workers pad their own rows to one length, with zero gradients for row 0.
+        """
         if self.size == 1:
             return ids, rows
+        (ids, common_ids), (rows, common_rows) = (t.split([len(ids) - common, common]) for t in (ids, rows))
+        self.average(common_rows)
         longest = torch.tensor(len(ids), device=self.device)
         distributed.all_reduce(longest, distributed.ReduceOp.MAX)
         count = int(longest)
         all_ids, all_rows = ids.new_empty(self.size, count), rows.new_empty(self.size, count, rows.shape[1])
         distributed.all_gather(list(all_ids), padded(ids, count))
         distributed.all_gather(list(all_rows), padded(rows / self.size, count))
-        return all_ids.flatten(), all_rows.flatten(0, 1)
+        return torch.cat([*all_ids, common_ids]), torch.cat([*all_rows, common_rows])
