@@ -57,8 +57,5 @@ def ablate(dataset: Dataset) -> None:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        if Dataset.exists(Path(sys.argv[1])):
-            ablate(Dataset.open(Path(sys.argv[1])))
-        else:
-            split = split_folder(sys.argv[1])
-            ablate(nextclick.prepare(split / "train.parquet", Path(scratch, "data"), test=split / "test.parquet"))
+        split = split_folder(sys.argv[1])
+        ablate(nextclick.prepare(split / "train.parquet", Path(scratch, "data"), test=split / "test.parquet"))

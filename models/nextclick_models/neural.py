@@ -103,7 +103,7 @@ class NeuralModel(Model[N]):
         self._vectors = None
         return super().train(mode)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def queries(self, prefixes: Prefixes) -> Tensor:
         batch = as_batch(self.collator()(prefixes.latest(self.settings.max_clicks)), self.table.device)
         return self.as_queries(self.encoder(self.vectors.index_select(0, batch["items"]), batch))

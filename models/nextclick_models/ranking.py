@@ -25,6 +25,13 @@ def best(scores: Floats, k: int) -> Ranking:
     return Ranking(columns, np.take_along_axis(scores, columns, 1))
 
 
+def best_labelled(items: Ints, scores: Floats, k: int) -> Ranking:
+    """`best`, for rows that each hold items of their own."""
+    rows = np.arange(len(items))[:, None]
+    order = np.lexsort((items, -scores))[:, :k]
+    return Ranking(items[rows, order], scores[rows, order])
+
+
 @njit(cache=True, nogil=True)
 def insert(items: Ints, scores: Floats, filled: int, item: int, score: float) -> int:
     """Put an item into a best-first list, whose worst entry falls off when it is full. Returns the new fill."""

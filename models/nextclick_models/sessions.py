@@ -17,13 +17,13 @@ UNKNOWN = -1  # an item or user outside the vocabulary, or no user at all
 def offsets_of(lengths: Ints) -> Ints:
     """Where each run starts when runs of these lengths lie end to end, then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, out=offsets[1:])
     return offsets
 
 
 def spread(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
     """Every position in the ranges [start, start + length), and the range that each belongs to."""
-    owner = np.repeat(np.arange(len(lengths)), lengths)
+    owner = np.arange(len(lengths)).repeat(lengths)
     return np.arange(len(owner)) + (starts - offsets_of(lengths)[:-1])[owner], owner
 
 

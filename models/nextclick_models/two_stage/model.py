@@ -12,7 +12,7 @@ from torch import Tensor
 from nextclick_models.contract import Model, Size, padded
 from nextclick_models.graphs.windows import click_windows
 from nextclick_models.neural import NeuralModel
-from nextclick_models.ranking import Ranking, best
+from nextclick_models.ranking import Ranking, best, best_labelled
 from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions, spread
 from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.encoder import MixEncoder
@@ -24,8 +24,8 @@ from nextclick_models.two_stage.retrieval import Index
 from nextclick_models.two_stage.settings import TwoStageSettings
 from nextclick_models.two_stage.similar import similar_items
 
-_PREFIXES_AT_ONCE = 256
-_PREFIXES_IN_THREAD = 32
+_PREFIXES_AT_ONCE = 128
+_PREFIXES_IN_THREAD = 16
 
 
 class TwoStage(NeuralModel[TwoStageSettings]):
@@ -131,8 +131,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         if among is not None or k > self.settings.head:
             return super().top(prefixes, k, among)
         heads, scores = self._rerank(prefixes)
-        order = np.lexsort((heads, -scores))[:, :k]
-        return Ranking(np.take_along_axis(heads, order, 1), np.take_along_axis(scores, order, 1))
+        return best_labelled(heads, scores, k)
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
         heads, head_scores = self._rerank(prefixes)
@@ -145,7 +144,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         scores[rows, columns[rows, places]] = head_scores[rows, places]
         return scores
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _rerank(self, prefixes: Prefixes) -> tuple[Ints, Floats]:
         """The heads, unsorted, with the ranker's scores as a log-softmax over each."""
         heads, scores = [], []

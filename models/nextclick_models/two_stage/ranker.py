@@ -36,6 +36,10 @@ class Ranker(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         weight = self.first.weight * self.scale  # standardising the weights spares a pass over the features
-        hidden = functional.linear(features.flatten(0, 1), weight, self.first.bias - weight @ self.mean)
-        correction = functional.silu(self.second(functional.silu(hidden))) @ self.last
+        hidden = functional.linear(
+            features.flatten(0, 1), weight, torch.addmv(self.first.bias, weight, self.mean, alpha=-1)
+        )
+        correction = (
+            functional.silu(self.second(functional.silu(hidden, not self.training)), not self.training) @ self.last
+        )
         return features[..., Column.FIRST_SCORE] + correction.view(features.shape[:2])

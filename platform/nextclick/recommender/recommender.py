@@ -1,6 +1,9 @@
 """A trained model that speaks the shop's own ids."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -11,12 +14,15 @@ from nextclick.recommender.card import ModelCard
 from nextclick.recommender.scoring import rank
 from nextclick.recommender.vocabulary import Id, Vocabulary, spelling, spellings
 from nextclick_models.contract import Model
-from nextclick_models.sessions import UNKNOWN, Prefixes
+from nextclick_models.sessions import UNKNOWN, Floats, Ints, Prefixes
 
 
 class Recommendation(NamedTuple):
     item_id: str
     score: float
+
+
+_from_pair = partial(tuple.__new__, Recommendation)  # much faster than its constructor
 
 
 class Recommendations(list[Recommendation]):
@@ -83,16 +89,16 @@ class Recommender:
 
         banned = [excluded.union(session) if exclude_seen else excluded for session in known]
         ranking = rank(self.model, prefixes, k + max(map(len, banned), default=0), among)
-        answers = []
-        for row, session in enumerate(texts):
-            items, scores = ranking.items[row], ranking.scores[row]
-            if banned[row]:
-                allowed = [item not in banned[row] for item in items.tolist()]
-                items, scores = items[allowed], scores[allowed]
-            pairs = zip(map(self.items.ids.__getitem__, items[:k].tolist()), scores[:k].tolist(), strict=True)
-            unknown = list(dict.fromkeys(text for text in session if text not in self.items.numbers))
-            answers.append(Recommendations(map(Recommendation._make, pairs), not known[row], unknown))
-        return answers
+        with _garbage_collection_paused():
+            return [self._answer(*row, k) for row in zip(texts, ranking.items, ranking.scores, banned, strict=True)]
+
+    def _answer(self, session: list[str], items: Ints, scores: Floats, banned: set[int], k: int) -> Recommendations:
+        if banned:
+            allowed = [item not in banned for item in items.tolist()]
+            items, scores = items[allowed], scores[allowed]
+        pairs = zip(map(self.items.ids.__getitem__, items[:k].tolist()), scores[:k].tolist(), strict=True)
+        unknown = [text for text in session if text not in self.items.numbers]
+        return Recommendations(map(_from_pair, pairs), len(unknown) == len(session), list(dict.fromkeys(unknown)))
 
     def _users(self, user_ids: Sequence[Id | None] | None, sessions: int) -> list[int] | None:
         if user_ids is None:
@@ -100,3 +106,15 @@ class Recommender:
         if len(user_ids) != sessions:
             raise UserError(f"There are {sessions} sessions but {len(user_ids)} user_ids.")
         return [UNKNOWN if user is None else self.users.numbers.get(spelling(user), UNKNOWN) for user in user_ids]
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """A large batch's tuples set off one full collection after another, which cost a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
