@@ -19,6 +19,7 @@ from nextclick.logs.sources import Source, check_source
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
+from nextclick.runtime.capacity import retire_idle_workers
 from nextclick.runtime.private import ray_is_on_loopback
 from nextclick.runtime.session import ray_session
 from nextclick.training.phases import Job
@@ -77,6 +78,7 @@ def train(
             if dataset is None:
                 watcher(Progress(activity="prepare the log"))
                 dataset = prepare_on_ray(source, space.scratch / "dataset", log=log, split=split, test=test)
+                retire_idle_workers()
             watcher(Progress(activity="data", result=dataset.describe()))
             job = Job(dataset, model, chosen, seed, refit, space.checkpoint)
             space.begin(job, resume)

@@ -22,3 +22,10 @@ def gpu_count() -> int:
     if ray_is_on_loopback() and not torch.cuda.is_available():  # Ray counts GPUs that a CPU build cannot use
         return 0
     return int(ray.cluster_resources().get("GPU", 0))
+
+
+def retire_idle_workers() -> None:
+    """Free the memory that a private Ray's workers hold after preparing a log. Training cannot reuse them."""
+    if ray_is_on_loopback():
+        last_task = ray.remote(max_calls=1)(lambda: None)
+        ray.get([last_task.remote() for _ in range(int(ray.cluster_resources().get("CPU", 0)))])
