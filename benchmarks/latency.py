@@ -1,19 +1,21 @@
-"""What a call costs. Run alone, it compares the default model on 43,000 items and on a million."""
+"""What a call costs. Given a model of diginetica, it compares that with a million items made of copies of it."""
 
 import statistics
+import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import torch
 
 import nextclick
-from runs import row, train
+from nextclick.recommender.vocabulary import Vocabulary
+from runs import row, split_folder
 
 CALLS = 2000
 BATCH = 20_000
-CATEGORY_ITEMS = 200
+COPIES = 24
 
 
 def prefixes_of(clicks: pd.DataFrame) -> list[list[str]]:
@@ -42,26 +44,26 @@ def batch_rate(model: nextclick.Recommender, prefixes: list[list[str]]) -> float
     return len(prefixes) / (time.perf_counter() - start)
 
 
-def generated_log(items: int, clicks: int) -> pd.DataFrame:
-    """Sessions of about five clicks, each within one category. Every item is clicked, and some much more often."""
-    random = np.random.default_rng(0)
-    skewed = (CATEGORY_ITEMS * random.random(clicks - items) ** 3).astype(int)
-    category = (items // CATEGORY_ITEMS * random.random(clicks - items) ** 2).astype(int)
-    item = random.permutation(np.r_[np.arange(items), category * CATEGORY_ITEMS + skewed])
-    item = item[np.argsort(item // CATEGORY_ITEMS, kind="stable")]
-    session = np.cumsum((random.random(clicks) < 0.2) | (np.diff(item // CATEGORY_ITEMS, prepend=0) > 0))
-    log = pd.DataFrame({"session_id": random.permutation(session[-1] + 1)[session], "item_id": item})
-    return log.sort_values("session_id", kind="stable")
+def repeated(shop: nextclick.Recommender, copies: int) -> nextclick.Recommender:
+    """Disjoint copies of a two-stage model's catalogue, with their vectors, graphs and neighbour lists."""
+    items, state = len(shop.items), shop.model.state_dict()
+    for name in ("clicks", "table", "squared_gradients", "statistics", "surroundings", "edge_weights"):
+        state[name] = torch.cat([state[name]] * copies)
+    for name in ("similar", "edge_neighbours"):
+        state[name] = torch.cat([state[name] + copy * items for copy in range(copies)])
+    state["edge_offsets"] = torch.cat(
+        [state["edge_offsets"][:1], state["edge_offsets"].diff().repeat(copies).cumsum(0)]
+    )
+    model = type(shop.model)(shop.model.settings)
+    model.restore(state)
+    ids = Vocabulary([f"{copy}/{item}" for copy in range(copies) for item in shop.items.ids])
+    return nextclick.Recommender(model.eval(), ids, shop.users, shop.card, shop.version)
 
 
 if __name__ == "__main__":
-    row("Items", "Clicks", "Training, s", "Peak GB", "One call, ms", "Sessions a second")
-    for size, length in ((43_000, 200_000), (1_000_000, 2_000_000)):
-        with TemporaryDirectory() as scratch:
-            log, file, out = generated_log(size, length), Path(scratch, "log.parquet"), Path(scratch, "model")
-            log.to_parquet(file)
-            short = "--set epochs=1 --set warm_epochs=1 --set ranker_epochs=1 --validation-share 0.02 --test-share 0"
-            run = train(file, out, short)
-            model, sample = nextclick.load(out), prefixes_of(log.tail(100_000))
-            costs = f"{call_milliseconds(model, sample):.2f}", f"{batch_rate(model, sample):,.0f}"
-            row(f"{len(model.items):,}", f"{length:,}", f"{run.seconds:.0f}", f"{run.peak_bytes / 1e9:.1f}", *costs)
+    small, sample = nextclick.load(sys.argv[1]), split_prefixes(split_folder("diginetica"))
+    large = repeated(small, COPIES)
+    scattered = [[f"{number % COPIES}/{item}" for item in prefix] for number, prefix in enumerate(sample)]
+    row("Items", "One call, ms")
+    for model, prefixes in [(small, sample), (large, scattered)] * 2:
+        row(f"{len(model.items):,}", f"{call_milliseconds(model, prefixes):.2f}")
