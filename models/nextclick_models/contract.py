@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from nextclick_models.counts import count_clicks
 from nextclick_models.ranking import Ranking, best
-from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions
+from nextclick_models.sessions import Arrays, Bools, Floats, Ints, Prefixes, Sessions
 
 _SCORES_AT_ONCE = 1 << 23
 
@@ -20,6 +20,7 @@ class Profile(NamedTuple):
 
     examples: int  # to fit on
     recent_span: float  # about how long the validation period lasts, on the clock of `Sessions`
+    unordered: bool = False  # each of the log's sessions is a set of one user's items
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -42,11 +43,12 @@ class Model(nn.Module, Generic[S]):
     """A model learns from summaries of sessions (`absorb`), by gradient (see `NeuralModel`), or both.
 
     All of its state is in `state_dict()`. Whatever grows with the vocabulary or the log is a buffer.
-    Call `eval()` after any change and before ranking. Prefixes given to it are never empty and hold known items only.
+    Call `eval()` after any change and before ranking. Prefixes hold known items only, and pass `can_answer`.
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
     paper_recipe: ClassVar[dict[str, Any]] = {}  # where the authors' settings differ from the defaults
+    takes_unordered: ClassVar[bool] = False  # it can learn from users' sets of items
 
     clicks: Tensor  # [items]
 
@@ -74,6 +76,9 @@ class Model(nn.Module, Generic[S]):
 
     def reindex(self) -> None:
         """Rebuild any stored index after learning."""
+
+    def can_answer(self, prefixes: Prefixes) -> Bools:
+        return prefixes.lengths > 0
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
         """[prefixes, items] for the whole catalogue, or [prefixes, among]. `among` is sorted and distinct."""

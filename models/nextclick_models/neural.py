@@ -1,7 +1,7 @@
 """Models that encode a prefix as a vector and score it against a table of item vectors."""
 
 from collections.abc import Callable
-from typing import ClassVar, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import torch
 from pydantic import Field, model_validator
@@ -28,6 +28,7 @@ class NeuralSettings(Settings, frozen=True):
     candidate_dropout: float = Field(0.0, ge=0, lt=1)
 
     batch_size: int = Field(512, ge=2)  # over all workers
+    run_length: int = Field(1, ge=1)  # consecutive examples shuffled as one, for encoders that share their work
     epochs: int = Field(4, ge=1)
     patience: int = Field(2, ge=1)
     min_steps: int = Field(64, ge=1)  # on a small log, batches shrink until an epoch has this many
@@ -49,6 +50,20 @@ class NeuralSettings(Settings, frozen=True):
         return self
 
 
+# What most papers' training has in common.
+PAPER_TRAINING: dict[str, Any] = {
+    "dropout": 0.0,
+    "candidate_dropout": 0.0,
+    "cosine_scale": None,
+    "loss": "full",
+    "run_length": 1,
+    "epochs": 30,
+    "schedule": "constant",
+    "optimiser": "adam",
+    "learning_rate": 1e-3,
+    "item_learning_rate": None,
+}
+
 N = TypeVar("N", bound=NeuralSettings)
 
 
@@ -59,16 +74,20 @@ class NeuralModel(Model[N]):
     item table stays outside it, so that a step reads, updates and sends only the rows that it touches.
     """
 
-    run_length: ClassVar[int] = 1  # consecutive examples that are shuffled as one, for encoders that share their work
+    reads_users = False  # if so, `batch["users"]` holds each user + 1, and the encoder gets `batch["user_vectors"]`
 
     encoder: nn.Module
     table: Tensor  # [items, dim]
     squared_gradients: Tensor  # [items] Adagrad's sums; with them, later learning moves well-known items least
+    user_table: Tensor  # [1 + users, dim]; a new user starts at zero
+    user_squared_gradients: Tensor
 
     def __init__(self, settings: N) -> None:
         super().__init__(settings)
         self.register_buffer("table", torch.zeros(0, settings.dim))
         self.register_buffer("squared_gradients", torch.zeros(0))
+        self.register_buffer("user_table", torch.zeros(0, settings.dim))
+        self.register_buffer("user_squared_gradients", torch.zeros(0))
         self._vectors: Tensor | None = None
 
     def collator(self) -> Callable[[Prefixes], Arrays]:
@@ -79,6 +98,9 @@ class NeuralModel(Model[N]):
         fresh = torch.randn(size.items - self.item_count, self.settings.dim) * self.settings.item_deviation
         self.table = torch.cat([self.table, self.within_norm(fresh).to(self.table.device)])
         self.squared_gradients = padded(self.squared_gradients, size.items)
+        if self.reads_users:
+            self.user_table = padded(self.user_table, 1 + size.users)
+            self.user_squared_gradients = padded(self.user_squared_gradients, 1 + size.users)
         super().grow(size)
 
     def within_norm(self, rows: Tensor) -> Tensor:
@@ -106,6 +128,8 @@ class NeuralModel(Model[N]):
     @torch.inference_mode()
     def queries(self, prefixes: Prefixes) -> Tensor:
         batch = as_batch(self.collator()(prefixes.latest(self.settings.max_clicks)), self.table.device)
+        if self.reads_users:
+            batch["user_vectors"] = self.user_table.index_select(0, batch["users"])
         return self.as_queries(self.encoder(self.vectors.index_select(0, batch["items"]), batch))
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
@@ -117,6 +141,12 @@ def as_batch(arrays: Arrays, device: torch.device) -> Batch:
     """Arrays named `*_sizes` steer Python loops, so they stay on the host."""
     tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
     return {key: t if key.endswith("_sizes") else t.to(device, non_blocking=True) for key, t in tensors.items()}
+
+
+def weighted_sums(values: Tensor, rows: Tensor, first: Tensor, weights: Tensor) -> Tensor:
+    """Σ weights[p] · values[rows[p]] over each run of p; runs begin at `first`. No [pairs, dim] copy is made."""
+    weights = weights.flatten().to(values.dtype)
+    return functional.embedding_bag(rows, values, first, mode="sum", per_sample_weights=weights)
 
 
 def unit(rows: Tensor) -> Tensor:

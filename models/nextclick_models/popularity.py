@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from nextclick_models.contract import Model, Settings
-from nextclick_models.sessions import Floats, Ints, Prefixes
+from nextclick_models.contract import Settings
+from nextclick_models.sessions import Prefixes
+from nextclick_models.voting import Votes, VotingModel
 
 
-class Pop(Model[Settings]):
-    """An item's score is its number of clicks in training."""
+class Pop(VotingModel[Settings]):
+    """The most clicked items."""
 
-    def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
-        clicks = self.clicks.cpu().numpy().astype(np.float32)
-        return np.tile(clicks if among is None else clicks[among], (len(prefixes), 1))
+    popularity_weight = 1.0
+
+    def votes(self, prefixes: Prefixes) -> Votes:
+        return Votes(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
-class SessionPop(Model[Settings]):
-    """An item's score is its number of clicks in the session, plus a fraction that grows with its popularity."""
+class SessionPop(VotingModel[Settings]):
+    """Each click of the session is a vote for its item."""
 
-    def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
-        # Spacing the distinct popularities evenly keeps them apart in single precision.
-        levels, level = np.unique(self.clicks.cpu().numpy(), return_inverse=True)
-        scores = np.tile((level / len(levels)).astype(np.float32), (len(prefixes), 1))
+    popularity_weight = 1.0
+
+    def votes(self, prefixes: Prefixes) -> Votes:
         items, owner = prefixes.clicks()
-        np.add.at(scores, (owner, items), np.float32(1))
-        return scores if among is None else scores[:, among]
+        return Votes(owner, items, np.ones(len(items)))

@@ -9,7 +9,17 @@ if TYPE_CHECKING:
 MODELS = {
     "two-stage": "nextclick_models.two_stage.model:TwoStage",
     "lessr": "nextclick_models.lessr:Lessr",
+    "gag": "nextclick_models.gag:Gag",
+    "mtd": "nextclick_models.mtd.model:Mtd",
+    "gcrnn": "nextclick_models.gcrnn:Gcrnn",
+    "dgcn-hn": "nextclick_models.dgcn.model:DgcnHn",
     "sr-gnn": "nextclick_models.srgnn:SrGnn",
+    "narm": "nextclick_models.narm:Narm",
+    "stamp": "nextclick_models.stamp:Stamp",
+    "gru": "nextclick_models.gru:Gru",
+    "lightgcn": "nextclick_models.dgcn.model:LightGcn",
+    "session-knn": "nextclick_models.session_knn:SessionKnn",
+    "item-knn": "nextclick_models.item_knn:ItemKnn",
     "s-pop": "nextclick_models.popularity:SessionPop",
     "pop": "nextclick_models.popularity:Pop",
 }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
+Bools = NDArray[np.bool_]
 Arrays = dict[str, NDArray]  # a batch or a summary, in the form that travels between processes
 
 UNKNOWN = -1  # an item or user outside the vocabulary, or no user at all
@@ -92,6 +93,14 @@ class Sessions:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    def whole(self) -> Prefixes:
+        return Prefixes(self.items, self.offsets[:-1], self.offsets[1:], self.users)
+
+    def distinct_items(self) -> tuple[Ints, Ints]:
+        """Each pair of a session and one of its items, once."""
+        pairs = np.unique(np.arange(len(self)).repeat(self.lengths) << 32 | self.items)
+        return pairs >> 32, pairs & 0xFFFFFFFF
 
     def translate(self, items: Ints, users: Ints) -> "Sessions":
         """The same sessions in another vocabulary, given each id's number there, or UNKNOWN."""

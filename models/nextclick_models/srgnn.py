@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from nextclick_models.graphs.transitions import transition_graph
-from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
+from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings
 from nextclick_models.sessions import Arrays, Prefixes
 
 
@@ -78,20 +78,13 @@ class SrGnnEncoder(nn.Module):
 
 class SrGnn(NeuralModel[SrGnnSettings]):
     settings_type = SrGnnSettings
-    paper_recipe: ClassVar[dict[str, Any]] = {
+    paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "max_clicks": 200,
-        "dropout": 0.0,
         "positions": False,
-        "cosine_scale": None,
         "item_deviation": 300**-0.5,  # that of the authors' uniform ±1/√100
-        "loss": "full",
         "batch_size": 100,
-        "epochs": 30,
         "schedule": "tenth-every-3",
-        "learning_rate": 1e-3,
-        "optimiser": "adam",
         "weight_decay": 1e-5,
-        "item_learning_rate": None,
     }
 
     def __init__(self, settings: SrGnnSettings) -> None:

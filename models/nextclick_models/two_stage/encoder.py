@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from nextclick_models.neural import Batch, Dropout
+from nextclick_models.neural import Batch, Dropout, weighted_sums
 from nextclick_models.two_stage.settings import TwoStageSettings
 
 _ATTENTION_WIDTH = 32
@@ -34,7 +33,4 @@ class MixEncoder(nn.Module):
         hidden = as_attended.index_select(0, batch["pair_click"]) + of_prefix.index_select(0, batch["pair_prefix"])
         hidden += self.age.index_select(0, batch["pair_age"])
         logits = torch.addmv(self.age_bias.index_select(0, batch["pair_age"]), hidden.tanh_(), self.attention)
-        weights = logits.to(x.dtype).clamp(-20, 20).exp()
-        return functional.embedding_bag(
-            batch["pair_click"], x, batch["first_pair"], mode="sum", per_sample_weights=weights
-        )
+        return weighted_sums(x, batch["pair_click"], batch["first_pair"], logits.to(x.dtype).clamp(-20, 20).exp())

@@ -18,7 +18,8 @@ from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.encoder import MixEncoder
 from nextclick_models.two_stage.features import FEATURES, describe
 from nextclick_models.two_stage.item_features import SURROUNDING_FEATURES, item_features, surrounding_features
-from nextclick_models.two_stage.item_graph import CHANNELS, TOGETHER, ItemGraph, merge
+from nextclick_models.graphs.items import TOGETHER
+from nextclick_models.neighbours import Neighbours
 from nextclick_models.two_stage.ranker import Ranker
 from nextclick_models.two_stage.retrieval import Index
 from nextclick_models.two_stage.settings import TwoStageSettings
@@ -32,11 +33,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
     """One order over the catalogue for each prefix: the reranked head, then all the rest by stage one."""
 
     settings_type = TwoStageSettings
-    run_length = 8
 
-    edge_offsets: Tensor
-    edge_neighbours: Tensor
-    edge_weights: Tensor
     statistics: Tensor  # [items, STATISTICS]
     histories: Tensor  # [users + 1, history]
     clock: Tensor  # when the latest absorbed session ended
@@ -47,9 +44,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         super().__init__(settings)
         self.encoder = MixEncoder(settings)
         self.ranker = Ranker(settings)
-        self.register_buffer("edge_offsets", torch.zeros(1, dtype=torch.int64))
-        self.register_buffer("edge_neighbours", torch.zeros(0, dtype=torch.int32))
-        self.register_buffer("edge_weights", torch.zeros(0, CHANNELS))
+        self.graph = Neighbours(settings.graph_neighbours)
         self.register_buffer("statistics", torch.zeros(0, counting.STATISTICS))
         self.register_buffer("histories", torch.full((1, settings.history), UNKNOWN, dtype=torch.int32))
         self.register_buffer("clock", torch.tensor(-torch.inf, dtype=torch.float64))
@@ -62,7 +57,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     def grow(self, size: Size) -> None:
         super().grow(size)
-        self.edge_offsets = padded(self.edge_offsets, size.items + 1, int(self.edge_offsets[-1]))
+        self.graph.grow(size.items)
         self.statistics = padded(self.statistics, size.items)
         self.histories = padded(self.histories, size.users + 1, UNKNOWN)
         self.similar = padded(self.similar, size.items)
@@ -82,10 +77,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         device, now, (start, end) = self.table.device, float(self.clock), new["clock"]
         elapsed = new["elapsed"][0] + (counting.ageing(start - now, self._horizon) if np.isfinite(now) else 0)
         self.clock.fill_(end)
-
-        fading, edges = np.exp(-elapsed / counting.GRAPH_HORIZONS), ItemGraph(*map(new.__getitem__, ItemGraph._fields))
-        graph = merge(self._graph(), fading, edges, self.settings.graph_neighbours)
-        self.edge_offsets, self.edge_neighbours, self.edge_weights = (torch.from_numpy(a).to(device) for a in graph)
+        self.graph.absorb(new, fading=np.exp(-elapsed / counting.GRAPH_HORIZONS))
 
         statistics, histories = self.statistics.cpu().numpy(), self.histories.cpu().numpy()
         statistics[:, : counting.SESSIONS] *= np.exp(-elapsed / counting.POPULARITY_HORIZONS)
@@ -156,19 +148,16 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     def _place_unlearned(self) -> None:
         """An item that was counted but never learned gets the mean vector of the learned items it was clicked with."""
-        graph, learned = self._graph(), self.squared_gradients > 0
+        graph, learned = self.graph.arrays(), self.squared_gradients > 0
         new = np.flatnonzero(~learned.cpu().numpy())
         edges, owner = spread(graph.offsets[new], np.diff(graph.offsets)[new])
         items, edge, row = (torch.from_numpy(array).to(self.table.device) for array in (new, edges, owner))
-        neighbours = self.edge_neighbours[edge]
-        weights = self.edge_weights[edge, TOGETHER] * learned[neighbours]
+        neighbours = self.graph.neighbours[edge]
+        weights = self.graph.weights[edge, TOGETHER] * learned[neighbours]
         totals = weights.new_zeros(len(new)).index_add_(0, row, weights)
         sums = torch.zeros_like(self.table[items]).index_add_(0, row, weights[:, None] * self.table[neighbours])
         self.table[items[totals > 0]] = (sums / totals[:, None])[totals > 0]
         self.eval()
-
-    def _graph(self) -> ItemGraph:
-        return ItemGraph(*(t.cpu().numpy() for t in (self.edge_offsets, self.edge_neighbours, self.edge_weights)))
 
     def _ready_index(self) -> Index:
         if self._index is None:
@@ -178,7 +167,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
             self._index = Index(
                 vectors=self.vectors.cpu().numpy(),
                 similar=self.similar.cpu().numpy(),
-                graph=self._graph(),
+                graph=self.graph.arrays(),
                 inverse_root_sessions=np.maximum(statistics[:, counting.SESSIONS], 1) ** np.float32(-0.5),
                 item_features=item_features(clicks, statistics, self.surroundings.cpu().numpy()),
                 histories=self.histories.cpu().numpy(),

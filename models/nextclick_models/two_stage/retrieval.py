@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nextclick_models.ranking import insert
 from nextclick_models.sessions import UNKNOWN, Floats, Ints
-from nextclick_models.two_stage.item_graph import TOGETHER, ItemGraph
+from nextclick_models.graphs.items import TOGETHER, ItemGraph
 
 SESSION_DECAY = 0.7  # a click counts this much less than the next
 HISTORY_DECAY = 0.97

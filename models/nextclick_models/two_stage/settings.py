@@ -16,6 +16,7 @@ class TwoStageSettings(NeuralSettings, frozen=True):
     cosine_scale: float = Field(14.0, gt=0)
     candidate_dropout: float = Field(0.1, ge=0, lt=1)
     batch_size: int = Field(2048, ge=2)
+    run_length: int = Field(8, ge=1)
     item_learning_rate: float | None = Field(0.03, gt=0)
 
     horizon: float | None = Field(None, gt=0)  # the unit of recency, on the log's clock; None takes it from the log

@@ -77,7 +77,7 @@ class BatchBuilder:
     def __call__(self, pool: Pool) -> Iterator[Arrays]:
         prefixes, targets = self._examples(pool)
         for rows in np.array_split(_shuffled(len(targets), self.run_length, pool.seed + 1), pool.steps):
-            share = np.array_split(np.resize(rows, max(len(rows), self.workers)), self.workers)[self.rank]
+            share = worker_share(rows, self.rank, self.workers)
             yield self.collate(prefixes[share]) | {"targets": targets[share]}
 
     def _examples(self, pool: Pool) -> tuple[Prefixes, Ints]:
@@ -89,6 +89,11 @@ class BatchBuilder:
             prefix_parts.append(prefixes[rows])
             target_parts.append(targets[rows])
         return Prefixes.join(prefix_parts).latest(self.max_clicks), np.concatenate(target_parts)
+
+
+def worker_share(batch: Ints, rank: int, workers: int) -> Ints:
+    """Never empty, since DDP needs every worker in every step."""
+    return np.array_split(np.resize(batch, max(len(batch), workers)), workers)[rank]
 
 
 def _slices(shards: Sequence[Shard], size: int) -> list[Slice]:

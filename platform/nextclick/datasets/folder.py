@@ -63,6 +63,7 @@ class DatasetManifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     fingerprint: str
     has_times: bool
+    unordered: bool = False  # a row holds one user's items, and periods are random shares of those
     test_is_separate: bool  # the test period is a log of its own, never to be learned from
     options: dict[str, object]
     steps: list[Step]
@@ -84,9 +85,14 @@ class Dataset:
             raise UserError(f"{path} is not a prepared dataset: it has no {MANIFEST}.")
         return cls(path.resolve(), read_manifest(path / MANIFEST, DatasetManifest, FORMAT_VERSION))
 
+    def examples(self, period: PeriodName) -> int:
+        """Clicks that can be predicted: in a session, all but the first."""
+        own = self.manifest.periods[period]
+        return sum(shard.clicks for shard in own.shards) if self.manifest.unordered else own.examples
+
     def describe(self) -> str:
         periods = self.manifest.periods
-        examples = ", ".join(f"{periods[name].examples:,} {name}" for name in PERIODS)
+        examples = ", ".join(f"{self.examples(name):,} {name}" for name in PERIODS)
         return f"{periods['test'].items:,} items; examples: {examples}; fingerprint {self.manifest.fingerprint}"
 
     def item_ids(self) -> pa.Array:

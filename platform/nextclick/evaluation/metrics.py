@@ -1,10 +1,11 @@
 """Next-item metrics, from whole-number counts that add up the same in any order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from nextclick.evaluation.breakdown import Slices
 from nextclick_models.ranking import Ranking
 from nextclick_models.sessions import UNKNOWN, Ints
 
@@ -16,6 +17,7 @@ class Tally:
     ranks: Ints  # ranks[r] targets came r-th; ranks[0] were missed
     best_place: Ints  # for each item, the highest that it stood in any list
     unknown_targets: int = 0
+    slices: Slices = field(default_factory=lambda: Slices(("HR", "MRR")))
 
     @classmethod
     def empty(cls, depth: int, items: int) -> "Tally":
@@ -29,19 +31,22 @@ class Tally:
     def examples(self) -> int:
         return int(self.ranks.sum())
 
-    def add(self, ranking: Ranking, targets: Ints) -> None:
-        """A target ranks behind every item of equal score. To show that, lists are one longer than `depth`."""
+    def add(self, ranking: Ranking, targets: Ints) -> Ints:
+        """Returns each target's rank, or 0. It ranks behind every equal score, so lists are one longer than `depth`."""
         found = ranking.items == targets[:, None]
         target_scores = np.take_along_axis(ranking.scores, found.argmax(1)[:, None], 1)
         ranks = (ranking.scores >= target_scores).sum(1)
-        self.ranks += np.bincount(np.where(found.any(1) & (ranks <= self.depth), ranks, 0), minlength=self.depth + 1)
+        ranks = np.where(found.any(1) & (ranks <= self.depth), ranks, 0)
+        self.ranks += np.bincount(ranks, minlength=self.depth + 1)
         places = np.tile(np.arange(1, ranking.items.shape[1] + 1), len(targets))
         np.minimum.at(self.best_place, ranking.items.ravel(), places)
         self.unknown_targets += int((targets == UNKNOWN).sum())
+        return ranks
 
     def __add__(self, other: "Tally") -> "Tally":
         best_place = np.minimum(self.best_place, other.best_place)
-        return Tally(self.ranks + other.ranks, best_place, self.unknown_targets + other.unknown_targets)
+        unknown_targets = self.unknown_targets + other.unknown_targets
+        return Tally(self.ranks + other.ranks, best_place, unknown_targets, self.slices + other.slices)
 
     def metrics(self, cutoffs: Sequence[int]) -> dict[str, float]:
         metrics = {}

@@ -1,68 +1,74 @@
-"""Next-item evaluation: every click after a session's first is a target, ranked among the whole catalogue."""
+"""What the two protocols share: a period's sessions in a model's vocabulary, and the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
-from nextclick.datasets.folder import Dataset, PeriodName
-from nextclick.evaluation.metrics import Tally
+from nextclick.datasets.folder import Dataset, PeriodName, Shard
+from nextclick.evaluation.breakdown import Slices
 from nextclick.recommender.card import Evaluation
-from nextclick.recommender.scoring import rank
 from nextclick_models.contract import Model, Size
-from nextclick_models.sessions import UNKNOWN, Ints, Prefixes
+from nextclick_models.sessions import UNKNOWN, Ints, Sessions
 
-PROTOCOL = "each next click, ranked among the whole catalogue; ties rank last; unknown targets are misses"
 CUTOFFS = (10, 20)
-_BATCH = 1024
+BATCH = 1024
+
+
+class Tallied(Protocol):
+    """Workers' tallies add up to the same figures, however the batches were shared."""
+
+    slices: Slices
+    unknown_targets: int
+
+    @property
+    def examples(self) -> int: ...
+
+    def __add__(self, other: Self) -> Self: ...
+
+    def metrics(self, cutoffs: Sequence[int]) -> dict[str, float]: ...
 
 
 @dataclass(frozen=True)
-class Examples:
-    """A period's examples in a model's vocabulary. They come in the same batches for any number of workers."""
+class Questions:
+    """They come in the same batches for any number of workers."""
+
+    protocol: ClassVar[str]
 
     dataset: Dataset
     period: PeriodName
     items: Ints  # the model's number for each of the dataset's items
     users: Ints
-    at_most: int | None = None  # an evenly spaced sample, where the period has more
+    at_most: int | None = None  # an evenly spaced sample, where the period has more examples
 
     @classmethod
-    def within(cls, size: Size, dataset: Dataset, period: PeriodName, at_most: int | None = None) -> "Examples":
+    def within(cls, size: Size, dataset: Dataset, period: PeriodName, at_most: int | None = None) -> Self:
         """For a model that knows the first ids of the dataset's own vocabulary."""
         whole = dataset.manifest.periods[period]
         items, users = np.arange(whole.items), np.arange(whole.users)
         items[size.items :], users[size.users :] = UNKNOWN, UNKNOWN
         return cls(dataset, period, items, users, at_most)
 
-    def __len__(self) -> int:
-        return sum(-(-shard.examples // self._stride) for shard in self.dataset.manifest.periods[self.period].shards)
+    @property
+    def shards(self) -> list[Shard]:
+        return self.dataset.manifest.periods[self.period].shards
 
     @property
-    def _stride(self) -> int:
-        return -(-self.dataset.manifest.periods[self.period].examples // self.at_most) if self.at_most else 1
+    def stride(self) -> int:
+        return -(-self.dataset.examples(self.period) // self.at_most) if self.at_most else 1
 
-    def batches(self, worker: int = 0, workers: int = 1) -> Iterator[tuple[Prefixes, Ints]]:
-        turn, step = 0, _BATCH * self._stride
-        for shard in self.dataset.manifest.periods[self.period].shards:
-            prefixes, targets = self.dataset.sessions(shard).translate(self.items, self.users).examples()
-            for start in range(0, len(targets), step):
-                if turn % workers == worker:
-                    rows = slice(start, start + step, self._stride)
-                    yield prefixes[rows], targets[rows]
-                turn += 1
+    def sessions(self, shard: Shard) -> Sessions:
+        return self.dataset.sessions(shard).translate(self.items, self.users)
 
-    def tally(self, model: Model, depth: int, worker: int = 0, workers: int = 1) -> Tally:
-        tally = Tally.empty(min(depth, model.item_count), model.item_count)
-        for prefixes, targets in self.batches(worker, workers):
-            tally.add(rank(model, prefixes, depth + 1), targets)
-        return tally
+    def tally(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> Tallied:
+        raise NotImplementedError
 
-    def report(self, tally: Tally, cutoffs: Sequence[int]) -> Evaluation:
+    def report(self, tally: Tallied, cutoffs: Sequence[int]) -> Evaluation:
         return Evaluation(
             metrics=tally.metrics(cutoffs),
             examples=tally.examples,
             unknown_targets=tally.unknown_targets,
             fingerprint=self.dataset.manifest.periods[self.period].fingerprint,
-            protocol=PROTOCOL,
+            protocol=self.protocol,
         )

@@ -9,8 +9,8 @@ import ray
 import torch
 
 from nextclick.datasets.folder import Dataset, PeriodName
-from nextclick.evaluation.metrics import Tally
-from nextclick.evaluation.protocol import Examples
+from nextclick.evaluation.protocol import Questions, Tallied
+from nextclick.evaluation.protocols import protocol_for
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
@@ -24,13 +24,13 @@ def evaluate_on_ray(
         model.items.encode(dataset.item_ids().to_pylist()),
         model.users.encode(dataset.user_ids().to_pylist()),
     )
-    examples, cpus = Examples(dataset, period, items, users), cpus_each(workers)
+    questions, cpus = protocol_for(dataset)(dataset, period, items, users), cpus_each(workers)
     task = ray.remote(num_cpus=cpus)(_tally)
-    shares = [task.remote(folder, model.version, examples, max(cutoffs), n, workers, cpus) for n in range(workers)]
-    evaluation = examples.report(reduce(add, ray.get(shares)), cutoffs)
+    shares = [task.remote(folder, model.version, questions, cutoffs, n, workers, cpus) for n in range(workers)]
+    evaluation = questions.report(reduce(add, ray.get(shares)), cutoffs)
     return evaluation.model_copy(update={"already_learned": evaluation.fingerprint in model.card.learned.values()})
 
 
-def _tally(folder: Path, version: int, examples: Examples, depth: int, worker: int, workers: int, cpus: int) -> Tally:
+def _tally(folder: Path, version: int, questions: Questions, cutoffs: Sequence[int], worker: int, workers: int, cpus: int) -> Tallied:
     torch.set_num_threads(cpus)
-    return examples.tally(load(folder, version).model, depth, worker, workers)
+    return questions.tally(load(folder, version).model, cutoffs, worker, workers)

@@ -8,7 +8,7 @@ FORMAT_VERSION = 1
 
 
 class Evaluation(BaseModel, frozen=True):
-    metrics: dict[str, float]  # such as "HR@20", as shares of 1
+    metrics: dict[str, float]  # such as "HR@20", as shares of 1; entropy is in bits
     examples: int
     unknown_targets: int  # counted as misses
     fingerprint: str  # of the sessions that were scored
@@ -35,3 +35,4 @@ class ModelCard(BaseModel, frozen=True):
     learned: dict[str, str] = {}  # the periods that this version has learned from, with their fingerprints
     test: Evaluation | None = None  # measured before the test period was taken in
     epochs: list[Epoch] = []
+    seconds: float = 0  # of counting, learning and validating

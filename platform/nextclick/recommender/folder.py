@@ -1,6 +1,7 @@
 """Versioned model folders. A version is written whole, then renamed into place, then made current."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,8 +29,8 @@ class _Current(BaseModel):
     version: int
 
 
-def publish(folder: Path, model: Model, card: ModelCard, items: pa.Array, users: pa.Array) -> int:
-    """Add a version and make it current. Earlier versions stay."""
+def publish(folder: Path, model: Model, card: ModelCard, items: pa.Array, users: pa.Array, extras: Mapping[str, bytes]) -> int:
+    """Add a version and make it current. Earlier versions stay. `extras` are further files, by name."""
     versions = folder / VERSIONS
     versions.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=versions) as scratch:
@@ -39,8 +40,10 @@ def publish(folder: Path, model: Model, card: ModelCard, items: pa.Array, users:
         write_whole(draft / ITEMS, _parquet("item_id", items))
         write_whole(draft / USERS, _parquet("user_id", users))
         write_whole(draft / CARD, card.model_dump_json(indent=2).encode())
+        for name, content in extras.items():
+            write_whole(draft / name, content)
         version = 1 + max((int(path.name) for path in versions.iterdir() if path.name.isdecimal()), default=0)
-        draft.rename(_version_folder(folder, version))
+        draft.rename(version_folder(folder, version))
     write_whole(folder / CURRENT, _Current(version=version).model_dump_json().encode())
     return version
 
@@ -53,14 +56,14 @@ def current_version(folder: Path) -> int:
 
 
 def read_card(folder: Path, version: int) -> ModelCard:
-    return read_manifest(_version_folder(folder, version) / CARD, ModelCard, FORMAT_VERSION)
+    return read_manifest(version_folder(folder, version) / CARD, ModelCard, FORMAT_VERSION)
 
 
 def load(folder: str | Path, version: int | None = None) -> Recommender:
     """Open a model folder's current version, or the given one, on the CPU."""
     folder = Path(folder)
     version = current_version(folder) if version is None else version
-    path, card = _version_folder(folder, version), read_card(folder, version)
+    path, card = version_folder(folder, version), read_card(folder, version)
     if card.model not in MODELS:
         raise UserError(f"{path} holds a {card.model!r} model, which this nextclick does not have: upgrade it.")
     kind = model_type(card.model)
@@ -75,7 +78,7 @@ def load(folder: str | Path, version: int | None = None) -> Recommender:
     return Recommender(model.eval(), items, users, card, version)
 
 
-def _version_folder(folder: Path, version: int) -> Path:
+def version_folder(folder: Path, version: int) -> Path:
     return folder / VERSIONS / f"{version:06d}"
 
 

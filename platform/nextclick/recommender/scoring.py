@@ -8,9 +8,9 @@ from nextclick_models.sessions import Ints, Prefixes
 
 
 def rank(model: Model, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
-    """The best k items for each prefix, of the catalogue or of `among`. An empty prefix gets the most clicked."""
+    """The best k for each prefix, of the catalogue or of `among`. Where the model has no answer, the most clicked."""
     k = min(k, model.item_count if among is None else len(among))
-    answerable = prefixes.lengths > 0
+    answerable = model.can_answer(prefixes)
     if k and len(prefixes) and answerable.all():
         return model.top(prefixes, k, among)
     ranking = Ranking(np.empty((len(prefixes), k), np.int64), np.empty((len(prefixes), k), np.float32))

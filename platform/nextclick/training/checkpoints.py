@@ -8,6 +8,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from nextclick.evaluation.breakdown import Breakdown
 from nextclick.recommender.card import Epoch, Evaluation
 from nextclick.recommender.files import write_whole
 
@@ -19,7 +20,9 @@ class Record(BaseModel):
 
     phase: int = 0
     epochs: list[Epoch] = []
+    seconds: float = 0
     test: Evaluation | None = None
+    breakdown: Breakdown | None = None
 
 
 @dataclass

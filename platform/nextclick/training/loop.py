@@ -72,6 +72,7 @@ def fit(run: Run, learner: Learner, course: Course) -> None:
         activity, steps = f"{course.name}, epoch {epoch + 1}/{len(course.steps)}", course.steps[epoch]
         started, loss = time.perf_counter(), torch.zeros((), device=team.device)
         model.train()
+        learner.begin(epoch)
         for step, arrays in enumerate(islice(batches, steps)):
             if step % -(-steps // _REPORTS_IN_EPOCH) == 0:
                 run.watcher(Progress(activity=activity, done=step, total=steps))

@@ -1,7 +1,8 @@
 """From a prepared dataset to a model that has seen all of it, with a test figure from before it saw the test period."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from pathlib import Path
@@ -9,28 +10,31 @@ from typing import Any
 
 import torch
 
-from nextclick.datasets.batches import BatchBuilder, Feed, feed_in_process, plan_epoch
-from nextclick.datasets.folder import PERIODS, Dataset, PeriodName
+from nextclick.datasets.batches import Feed, feed_in_process
+from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.datasets.summaries import Summaries
-from nextclick.evaluation.metrics import Tally
-from nextclick.evaluation.protocol import CUTOFFS, Examples
+from nextclick.evaluation.breakdown import BREAKDOWN, Breakdown
+from nextclick.evaluation.next_click import Examples
+from nextclick.evaluation.protocol import CUTOFFS, Questions, Tallied
+from nextclick.evaluation.protocols import protocol_for
 from nextclick.recommender.card import ModelCard
 from nextclick.recommender.folder import publish
 from nextclick.training.checkpoints import Checkpoint
-from nextclick.training.learners import NextItemLearner
-from nextclick.training.loop import Course, Run, fit
+from nextclick.training.courses import next_item_course, pair_course
+from nextclick.training.loop import Run, fit
+from nextclick.training.next_item import next_item_learner
+from nextclick.training.pairs import PairLearner
 from nextclick.training.profile import profile
 from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick.training.reranking import fit_ranker
 from nextclick.training.team import Team
 from nextclick_models.contract import Model, Size
+from nextclick_models.dgcn.model import DgcnHn
 from nextclick_models.neural import NeuralModel
 from nextclick_models.registry import model_type
-from nextclick_models.sessions import Arrays
 from nextclick_models.two_stage.model import FirstStage, TwoStage
 
 _VALIDATION_EXAMPLES = 20_000  # scored after each epoch
-_MIN_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,9 @@ class Training:
     def complete(self) -> ModelCard:
         record, phases = self.run.state.record, self._phases()
         while record.phase < len(phases):
+            started = time.perf_counter()
             phases[record.phase]()
+            record.seconds += (time.perf_counter() - started) * (phases[record.phase] != self._test)
             record.phase += 1
         return ModelCard(
             model=self.job.model,
@@ -77,6 +83,7 @@ class Training:
             learned={name: self.periods[name].fingerprint for name in self.learned},
             test=record.test,
             epochs=record.epochs,
+            seconds=record.seconds,
         )
 
     def take_in(self, period: PeriodName) -> None:
@@ -86,15 +93,21 @@ class Training:
 
     def publish(self, folder: Path, card: ModelCard) -> int:
         size, dataset = self._size(self.learned[-1]), self.job.dataset
-        return publish(folder, self.model, card, dataset.item_ids()[: size.items], dataset.user_ids()[: size.users])
+        items, users = dataset.item_ids()[: size.items], dataset.user_ids()[: size.users]
+        extras = {BREAKDOWN: self.breakdown.model_dump_json().encode()} if self.breakdown else {}
+        return publish(folder, self.model, card, items, users, extras)
+
+    @property
+    def breakdown(self) -> Breakdown | None:
+        return self.run.state.record.breakdown
 
     def _phases(self) -> list[Callable[[], None]]:
         phases = self._phases_of("train")
         if isinstance(self.model, TwoStage):
-            phases.append(partial(fit_ranker, self.run, self.model, self._validation(None)))
+            phases.append(self._fit_ranker)
         if "validation" in self.learned:
             phases += self._phases_of("validation")
-        if self.periods["test"].examples:
+        if self.job.dataset.examples("test"):
             phases.append(self._test)
         if "test" in self.learned:
             phases += self._phases_of("test")
@@ -112,52 +125,35 @@ class Training:
         self.model.eval()
 
     def _learn(self, period: PeriodName) -> None:
-        model, examples = self.model, self.periods[period].examples
-        if not isinstance(model, NeuralModel) or not examples:
-            return
-        settings, first = model.settings, period == "train"
-        earlier = [shard for name in PERIODS[: PERIODS.index(period)] for shard in self.periods[name].shards]
-        batch_size = min(settings.batch_size, max(_MIN_BATCH, self.periods["train"].examples // settings.min_steps))
-        plans = [
-            plan_epoch(self.periods[period].shards, earlier, settings.warm_replay, batch_size, seed)
-            for epoch in range(settings.epochs if first else settings.warm_epochs)
-            for seed in [self.run.seed_for("shuffle", period, epoch)]
-        ]
-        build = BatchBuilder(
-            self.job.dataset, model.collator(), settings.max_clicks, model.run_length, self.team.rank, self.team.size
-        )
+        model, dataset, first = self.model, self.job.dataset, period == "train"
+        validate = self._validate if first and dataset.examples("validation") else None
+        if isinstance(model, NeuralModel) and dataset.examples(period):
+            course = next_item_course(self.run, model, dataset, period, self.feed)
+            fit(self.run, next_item_learner(model, self.team, first), replace(course, validate=validate))
+        elif isinstance(model, DgcnHn):
+            fit(self.run, PairLearner(model, self.team), replace(pair_course(self.run, model, period), validate=validate))
 
-        def batches(first_epoch: int) -> Iterator[Arrays]:
-            return self.feed(build, [pool for plan in plans[first_epoch:] for pool in plan])
-
-        course = Course(
-            name="fit" if first else f"take in {period}",
-            steps=[sum(pool.steps for pool in plan) for plan in plans],
-            examples=[sum(pool.examples for pool in plan) for plan in plans],
-            batches=batches,
-            schedule=settings.schedule if first else "linear",
-            rate=1.0 if first else settings.warm_rate,
-            validate=self._validate if first and self.periods["validation"].examples else None,
-            patience=settings.patience,
-        )
-        fit(self.run, NextItemLearner(model, self.team), course)
+    def _fit_ranker(self) -> None:
+        assert isinstance(self.model, TwoStage)
+        fit_ranker(self.run, self.model, Examples.within(self._size("train"), self.job.dataset, "validation"))
 
     def _validate(self) -> float:
         """While a two-stage model's first stage is learning, it alone is scored."""
         model = FirstStage(self.model) if isinstance(self.model, TwoStage) else self.model
-        return self._tally(model, self._validation(_VALIDATION_EXAMPLES)).metrics([20])["NDCG@20"]
-
-    def _validation(self, at_most: int | None) -> Examples:
-        return Examples.within(self._size("train"), self.job.dataset, "validation", at_most)
+        questions = self._questions("train", "validation", _VALIDATION_EXAMPLES)
+        return self._tally(model, questions).metrics(CUTOFFS)["NDCG@20"]
 
     def _test(self) -> None:
         self.run.watcher(Progress(activity="score test"))
-        seen = self._size("validation" if "validation" in self.learned else "train")
-        examples = Examples.within(seen, self.job.dataset, "test")
-        self.run.state.record.test = examples.report(self._tally(self.model, examples), CUTOFFS)
+        questions = self._questions("validation" if "validation" in self.learned else "train", "test")
+        tally, record = self._tally(self.model, questions), self.run.state.record
+        record.test, record.breakdown = questions.report(tally, CUTOFFS), tally.slices.breakdown()
 
-    def _tally(self, model: Model, examples: Examples) -> Tally:
-        return reduce(add, self.team.gather(examples.tally(model, max(CUTOFFS), self.team.rank, self.team.size)))
+    def _questions(self, seen: PeriodName, period: PeriodName, at_most: int | None = None) -> Questions:
+        return protocol_for(self.job.dataset).within(self._size(seen), self.job.dataset, period, at_most)
+
+    def _tally(self, model: Model, questions: Questions) -> Tallied:
+        return reduce(add, self.team.gather(questions.tally(model, CUTOFFS, self.team.rank, self.team.size)))
 
     def _size(self, period: PeriodName) -> Size:
         return Size(self.periods[period].items, self.periods[period].users)

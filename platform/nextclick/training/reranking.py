@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim import AdamW
 
-from nextclick.evaluation.protocol import Examples
+from nextclick.evaluation.next_click import Examples
 from nextclick.training.learners import Learner
 from nextclick.training.loop import Course, Run, fit
 from nextclick.training.progress import Progress

@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from nextclick_models.sessions import Floats, Ints, Sessions, offsets_of
+from nextclick_models.counts import count_clicks
+from nextclick_models.sessions import Arrays, Floats, Ints, Sessions, offsets_of
 
 # The weights of an edge a -> b.
 FORWARD = 0  # times that b came right after a
@@ -37,6 +38,13 @@ def count_edges(sessions: Sessions, recency: Floats, limit: int) -> ItemGraph:
     graph = _empty(len(item_offsets) - 1, room)
     _count(sessions.items, sessions.offsets, owner, by_item, item_offsets, recency, limit, graph)
     return _trimmed(graph)
+
+
+def co_occurrences(sessions: Sessions, limit: int) -> Arrays:
+    """A summary with the graph, and the number of sessions that have each item."""
+    _, items = sessions.distinct_items()
+    graph = count_edges(sessions, np.zeros(len(sessions), np.float32), limit)
+    return count_clicks(sessions) | graph._asdict() | {"sessions": np.unique(items, return_counts=True)[1]}
 
 
 def merge(old: ItemGraph, fading: float, new: ItemGraph, limit: int) -> ItemGraph:

@@ -1,0 +1,1 @@
+"""DGCN-HN: Guo et al., "Deep Graph Convolutional Networks with Hybrid Normalization", and LightGCN."""

@@ -1,0 +1,38 @@
+"""Clicks laid out step by step, as a recurrent network reads them."""
+
+import numpy as np
+
+from nextclick_models.sessions import Arrays, Ints, Prefixes, offsets_of, spread
+
+
+def pack(lengths: Ints) -> tuple[Ints, Ints]:
+    """Runs that lie end to end -> all first elements, longest run first, then all second ones, and so on.
+
+    Returns each element's new place, and the number of runs that are still going at each step.
+    """
+    step, run = spread(np.zeros_like(lengths), lengths)
+    place = np.empty_like(lengths)
+    place[np.argsort(-lengths, kind="stable")] = np.arange(len(lengths))
+    step_sizes = np.bincount(step)
+    return offsets_of(step_sizes)[step] + place[run], step_sizes
+
+
+def click_chains(prefixes: Prefixes) -> Arrays:
+    """Prefixes with the same start share one chain, and so its states. A pair is one prefix and one of its clicks."""
+    lengths = prefixes.lengths
+    starts, chain = np.unique(prefixes.starts, return_inverse=True)
+    chain_lengths = np.zeros_like(starts)
+    np.maximum.at(chain_lengths, chain, lengths)
+    places, step_sizes = pack(chain_lengths)
+    items = np.empty_like(places)
+    items[places] = prefixes.items[spread(starts, chain_lengths)[0]]
+    first_click = offsets_of(chain_lengths)[chain]
+    clicks, pair_prefix = spread(first_click, lengths)
+    return {
+        "items": items,
+        "step_sizes": step_sizes,
+        "last": places[first_click + lengths - 1],
+        "first_pair": offsets_of(lengths)[:-1],
+        "pair_click": places[clicks],
+        "pair_prefix": pair_prefix,
+    }

@@ -1,0 +1,39 @@
+"""A plain GRU, after Hidasi et al., "Session-based Recommendations with Recurrent Neural Networks"."""
+
+from collections.abc import Callable
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from nextclick_models.graphs.chains import click_chains
+from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
+from nextclick_models.recurrent import PackedGru
+from nextclick_models.sessions import Arrays, Prefixes
+
+
+class GruSettings(NeuralSettings, frozen=True):
+    run_length: int = Field(4, ge=1)
+
+
+class GruEncoder(nn.Module):
+    """s = W h_last + b, where h_t = GRU(x_t, h_t-1)."""
+
+    def __init__(self, settings: GruSettings) -> None:
+        super().__init__()
+        self.dropout = Dropout(settings.dropout)
+        self.gru = PackedGru(settings.dim, settings.dim)
+        self.output = nn.Linear(settings.dim, settings.dim)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return self.output(self.gru.states(self.dropout(x), batch["step_sizes"]).index_select(0, batch["last"]))
+
+
+class Gru(NeuralModel[GruSettings]):
+    settings_type = GruSettings
+
+    def __init__(self, settings: GruSettings) -> None:
+        super().__init__(settings)
+        self.encoder = GruEncoder(settings)
+
+    def collator(self) -> Callable[[Prefixes], Arrays]:
+        return click_chains

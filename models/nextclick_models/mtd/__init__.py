@@ -1,0 +1,1 @@
+"""MTD: Huang et al., "Graph-Enhanced Multi-Task Learning of Multi-Level Transition Dynamics"."""

@@ -1,0 +1,60 @@
+"""MTD's two tasks as one model."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from nextclick_models.graphs.causal import causal_pairs, global_transitions
+from nextclick_models.mtd.encoder import MtdEncoder
+from nextclick_models.mtd.global_graph import GraphStage, Neighbourhoods
+from nextclick_models.mtd.settings import MtdSettings
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel
+from nextclick_models.sessions import Arrays, Prefixes, Sessions
+
+_NODES_AT_ONCE = 1 << 16
+
+
+class Mtd(NeuralModel[MtdSettings]):
+    settings_type = MtdSettings
+    paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
+        "max_clicks": 50,
+        "dropout": 0.2,
+        "item_deviation": 300**-0.5,  # that of the authors' uniform ±0.1
+        "weight_decay": 1e-6,
+        "graph_task": "alternate",
+        "graph_rounds": 1,
+    }
+
+    edges: Tensor  # sorted; see `global_transitions`
+
+    def __init__(self, settings: MtdSettings) -> None:
+        super().__init__(settings)
+        self.encoder = MtdEncoder(settings)
+        self.graph_stage = GraphStage(settings.dim)
+        self.register_buffer("edges", torch.zeros(0, dtype=torch.int64))
+
+    def collator(self) -> Callable[[Prefixes], Arrays]:
+        return causal_pairs
+
+    def summariser(self) -> Callable[[Sessions], Arrays]:
+        return global_transitions
+
+    def absorb(self, summary: Arrays) -> None:
+        super().absorb(summary)
+        self.edges = torch.cat([self.edges, torch.tensor(summary["edges"], device=self.edges.device)]).unique()
+
+    def draw_neighbourhoods(self) -> Neighbourhoods:
+        nodes = torch.randint(self.item_count, (self.settings.graph_nodes,), device=self.edges.device)
+        return Neighbourhoods.of(self.edges, nodes, self.settings.normalise_graph)
+
+    @torch.no_grad()
+    def take_graph_vectors(self) -> None:
+        """E <- H, at E's own scale: the learning rates are made for that."""
+        parts = []
+        for nodes in torch.arange(self.item_count, device=self.edges.device).split(_NODES_AT_ONCE):
+            around = Neighbourhoods.of(self.edges, nodes, self.settings.normalise_graph)
+            parts.append(self.graph_stage.convolve(self.table, around.items, around))
+        convolved = torch.cat(parts)
+        self.table.copy_(convolved * (self.table.norm() / convolved.norm()))

@@ -1,0 +1,149 @@
+"""Session-kNN with STAN's three decays, over an index of each item's latest sessions as in VMIS-kNN."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numba import njit
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor
+
+from nextclick_models.contract import Profile, Settings
+from nextclick_models.counts import whole_sessions
+from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions, offsets_of
+from nextclick_models.voting import Votes, VotingModel
+
+_STORED_CLICKS = 200  # of each session, the latest
+
+
+class SessionKnnSettings(Settings, frozen=True):
+    neighbours: int = Field(500, ge=1, le=100_000)
+    item_sessions: int = Field(1000, ge=1, le=100_000)  # the latest sessions of each item that are compared
+    max_clicks: int = Field(20, ge=1, le=1000)
+    click_decay: float = Field(0.7, gt=0, le=1)  # for each click back in the session
+    distance_decay: float = Field(0.8, gt=0, le=1)  # for each click between a neighbour's item and the shared one
+    horizon: float | None = Field(None, gt=0)  # the unit of recency, on the log's clock; None takes it from the log
+    recency_horizons: float = Field(8.0, gt=0)  # a neighbour this old counts 1 / e
+    shared_weight: float = Field(0.5, gt=0)  # of the vote for the shared item itself
+
+    def adapted(self, profile: Profile) -> Self:
+        return self.model_copy(update={"horizon": self.horizon or profile.recent_span})
+
+
+class _Index(NamedTuple):
+    items: NDArray[np.int32]
+    offsets: Ints
+    weights: Floats  # of each session: its recency / √length
+    item_offsets: Ints
+    item_clicks: Ints  # positions in `items`: each item's last click in each of its sessions, oldest first
+    item_sessions: Ints
+
+
+class SessionKnn(VotingModel[SessionKnnSettings]):
+    """similarity(n) = recency(n) · Σ_{shared items} click_decay^age / √|n|
+
+    Each of the most similar sessions votes for its items with similarity · distance_decay^distance, where the
+    distance is from the latest item that it shares with the prefix.
+    """
+
+    settings_type = SessionKnnSettings
+
+    items: Tensor
+    lengths: Tensor
+    clock: Tensor
+
+    def __init__(self, settings: SessionKnnSettings) -> None:
+        super().__init__(settings)
+        self.register_buffer("items", torch.zeros(0, dtype=torch.int32))
+        self.register_buffer("lengths", torch.zeros(0, dtype=torch.int64))
+        self.register_buffer("clock", torch.zeros(0, dtype=torch.float64))
+        self._index: _Index | None = None
+
+    def summariser(self) -> Callable[[Sessions], Arrays]:
+        return whole_sessions
+
+    def absorb(self, summary: Arrays) -> None:
+        super().absorb(summary)
+        offsets, useful = summary["offsets"], np.diff(summary["offsets"]) > 1
+        kept = Prefixes(summary["sequence"], offsets[:-1], offsets[1:], summary["users"])[useful].latest(_STORED_CLICKS)
+        for name, new in ("items", kept.clicks()[0]), ("lengths", kept.lengths), ("clock", summary["clock"][useful]):
+            old = getattr(self, name)
+            setattr(self, name, torch.cat([old, torch.from_numpy(new).to(old)]))
+
+    def train(self, mode: bool = True) -> Self:
+        self._index = None
+        return super().train(mode)
+
+    def votes(self, prefixes: Prefixes) -> Votes:
+        settings, prefixes = self.settings, prefixes.latest(self.settings.max_clicks)
+        limits = settings.neighbours, settings.item_sessions
+        decays = settings.click_decay, settings.distance_decay, settings.shared_weight
+        items, owner = prefixes.clicks()
+        return Votes(*_vote(self._ready_index(), items, offsets_of(np.bincount(owner)), *limits, *decays))
+
+    def _ready_index(self) -> _Index:
+        if self._index is None:
+            items, lengths, clock = (tensor.cpu().numpy() for tensor in (self.items, self.lengths, self.clock))
+            span = (self.settings.horizon or np.inf) * self.settings.recency_horizons
+            now = clock[len(clock) * 999 // 1000] if len(clock) else 0  # short of the end, where wild timestamps are
+            recency = np.exp(np.clip((clock - now) / span, -6, 0))
+            order = np.argsort(items, kind="stable")
+            item, session = items[order], np.arange(len(lengths)).repeat(lengths)[order]
+            last = (np.diff(item, append=-1) != 0) | (np.diff(session, append=-1) != 0)
+            item_offsets = offsets_of(np.bincount(item[last], minlength=self.item_count))
+            weights = (recency / np.sqrt(lengths)).astype(np.float32)
+            self._index = _Index(items, offsets_of(lengths), weights, item_offsets, order[last], session[last])
+        return self._index
+
+
+@njit(cache=True, nogil=True)
+def _vote(
+    index: _Index,
+    clicks: Ints,
+    bounds: Ints,
+    neighbours: int,
+    item_sessions: int,
+    click_decay: float,
+    distance_decay: float,
+    shared_weight: float,
+) -> tuple[Ints, Ints, Floats]:
+    rows, items, weights = [0][:0], [0][:0], [0.0][:0]
+    totals = np.zeros(len(index.item_offsets) - 1, np.float32)
+    by_distance = distance_decay ** np.arange(_STORED_CLICKS)
+    by_distance[0] = shared_weight
+    for row in range(len(bounds) - 1):
+        sessions, shared, similarity = _similar(index, clicks[bounds[row] : bounds[row + 1]], item_sessions, click_decay)
+        first = len(items)
+        for neighbour in np.argsort(-similarity, kind="mergesort")[:neighbours]:
+            for position in range(index.offsets[sessions[neighbour]], index.offsets[sessions[neighbour] + 1]):
+                item = index.items[position]
+                weight = np.float32(similarity[neighbour] * by_distance[abs(position - shared[neighbour])])
+                if totals[item] == 0 and weight > 0:
+                    items.append(item)
+                totals[item] += weight
+        for item in items[first:]:
+            rows.append(row)
+            weights.append(totals[item])
+            totals[item] = 0
+    return np.array(rows), np.array(items), np.array(weights, np.float32)
+
+
+@njit(cache=True, nogil=True)
+def _similar(index: _Index, clicks: Ints, item_sessions: int, click_decay: float) -> tuple[Ints, Ints, Floats]:
+    """The sessions that share an item with these clicks, where each has the latest such item, and its similarity."""
+    room = np.minimum(index.item_offsets[clicks + 1] - index.item_offsets[clicks], item_sessions).sum()
+    sessions, shared, similarity = np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(room, np.float32)
+    places = {0: 0 for _ in range(0)}
+    for age, item in enumerate(clicks[::-1]):
+        if (clicks[len(clicks) - age :] == item).any():
+            continue
+        end = index.item_offsets[item + 1]
+        for entry in range(end - 1, max(index.item_offsets[item], end - item_sessions) - 1, -1):
+            session, count = index.item_sessions[entry], len(places)
+            place = places.setdefault(session, count)
+            if place == count:
+                sessions[place], shared[place] = session, index.item_clicks[entry]
+            similarity[place] += click_decay**age * index.weights[session]
+    return sessions[: len(places)], shared[: len(places)], similarity[: len(places)]
