@@ -114,7 +114,9 @@ def _vote(
     by_distance = distance_decay ** np.arange(_STORED_CLICKS)
     by_distance[0] = shared_weight
     for row in range(len(bounds) - 1):
-        sessions, shared, similarity = _similar(index, clicks[bounds[row] : bounds[row + 1]], item_sessions, click_decay)
+        sessions, shared, similarity = _similar(
+            index, clicks[bounds[row] : bounds[row + 1]], item_sessions, click_decay
+        )
         first = len(items)
         for neighbour in np.argsort(-similarity, kind="mergesort")[:neighbours]:
             for position in range(index.offsets[sessions[neighbour]], index.offsets[sessions[neighbour] + 1]):

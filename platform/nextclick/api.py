@@ -1,12 +1,11 @@
 """The Python API. Each function uses the Ray that is running, the one at `address`, or a private one."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
+from nextclick.datasets.choices import already_prepared, choose
 from nextclick.datasets.destination import check_destination
 from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.datasets.options import SplitOptions
@@ -15,7 +14,7 @@ from nextclick.errors import UserError
 from nextclick.evaluation.protocol import CUTOFFS
 from nextclick.evaluation.workers import evaluate_on_ray
 from nextclick.logs.options import LogOptions
-from nextclick.logs.sources import Source, check_source
+from nextclick.logs.sources import Source
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
@@ -23,11 +22,11 @@ from nextclick.runtime.capacity import retire_idle_workers
 from nextclick.runtime.private import ray_is_on_loopback
 from nextclick.runtime.session import ray_session
 from nextclick.training.phases import Job
-from nextclick.training.progress import Progress, ProgressFile, progress_bars
+from nextclick.training.progress import Progress, ProgressFile, Watcher, ignore, progress_bars
 from nextclick.training.recipes import resolve_settings
 from nextclick.training.workers import train_on_ray
 from nextclick.training.workspace import workspace
-from nextclick_models.registry import DEFAULT_MODEL
+from nextclick_models.registry import DEFAULT_MODEL, MODELS, model_type
 
 MAX_WORKERS = 1024
 
@@ -39,7 +38,7 @@ def prepare(
 
     `options` are the fields of `LogOptions` and `SplitOptions`, such as `item_column="sku"`.
     """
-    log, split = _checked(source, test, options)
+    log, split = choose(source, test, options)
     check_destination(Path(out))
     with ray_session(address):
         return prepare_on_ray(source, Path(out).resolve(), log=log, split=split, test=test)
@@ -70,14 +69,12 @@ def train(
     chosen = resolve_settings(model, recipe, settings or {})
     _require_range("workers", workers, 1, MAX_WORKERS)
     _require_range("seed", seed, 0, 2**32 - 1)
-    dataset = _prepared(source, test, options)
-    log, split = _checked(None if dataset else source, test, options)
+    obtain = _plan(source, test, options, [model])
     with workspace(out, resume) as space, progress_bars(progress) as watcher:
         watcher(Progress(activity="start Ray"))
         with ray_session(address, min_cpus=workers):
-            if dataset is None:
-                watcher(Progress(activity="prepare the log"))
-                dataset = prepare_on_ray(source, space.scratch / "dataset", log=log, split=split, test=test)
+            dataset = obtain(space.scratch / "dataset", watcher)
+            if dataset.path.is_relative_to(space.scratch):
                 retire_idle_workers()
             watcher(Progress(activity="data", result=dataset.describe()))
             job = Job(dataset, model, chosen, seed, refit, space.checkpoint)
@@ -103,42 +100,38 @@ def evaluate(
     recommender = load(folder)
     cutoffs = sorted({_require_range("k", cutoff, 1, 2**31) for cutoff in k or CUTOFFS})
     _require_range("workers", workers, 1, MAX_WORKERS)
-    dataset = _prepared(source, None, options)
-    log, split = _checked(None if dataset else source, None, options | {"validation_share": 0, "test_share": 0})
-    period: PeriodName = "test" if dataset else "train"
+    period: PeriodName = "test" if already_prepared(source, None, options) else "train"
+    whole = {"validation_share": 0, "test_share": 0, "unordered": recommender.card.unordered}
+    obtain = _plan(source, None, {} if period == "test" else options | whole, [recommender.card.model])
     # Workers on other nodes can see the model's surroundings, but not this machine's temporary folder.
     with (
         ray_session(address, min_cpus=workers),
         tempfile.TemporaryDirectory(prefix=".evaluate-", dir=None if ray_is_on_loopback() else folder) as scratch,
     ):
-        dataset = dataset or prepare_on_ray(source, Path(scratch, "dataset"), log=log, split=split)
-        if not dataset.manifest.periods[period].examples:
+        dataset = obtain(Path(scratch, "dataset"), ignore)
+        if not dataset.examples(period):
             raise UserError("There is nothing to score: no test session has two or more clicks.")
         return evaluate_on_ray(folder, recommender, dataset, period, cutoffs, workers)
 
 
-def _prepared(source: Source, test: Source | None, options: Mapping[str, Any]) -> Dataset | None:
-    if isinstance(source, list | tuple) and len(source) == 1:
-        source = source[0]
-    if not isinstance(source, str | Path) or not Dataset.exists(Path(source)):
-        return None
-    if given := [*options, *["test"] * (test is not None)]:
-        raise UserError(f"{source} is already prepared, so {', '.join(given)} would have no effect. Prepare it again.")
-    return Dataset.open(Path(source))
+def _plan(
+    source: Source, test: Source | None, options: Mapping[str, Any], models: Sequence[str]
+) -> Callable[[Path, Watcher], Dataset]:
+    """Checks what it can without Ray. The result gives the dataset, which it prepares in a folder if it has to."""
+    ordered = [name for name in models if not model_type(name).takes_unordered]
+    dataset = already_prepared(source, test, options)
+    log, split = (LogOptions(), SplitOptions()) if dataset else choose(source, test, options, not ordered)
+    if ordered and (dataset.manifest.unordered if dataset else split.unordered):
+        able = [name for name in MODELS if model_type(name).takes_unordered]
+        raise UserError(f"{ordered[0]} needs sessions, and this data is unordered. Choose from {', '.join(able)}.")
 
+    def obtain(folder: Path, watcher: Watcher) -> Dataset:
+        if dataset:
+            return dataset
+        watcher(Progress(activity="prepare the log"))
+        return prepare_on_ray(source, folder, log=log, split=split, test=test)
 
-def _checked(source: Source | None, test: Source | None, options: Mapping[str, Any]) -> tuple[LogOptions, SplitOptions]:
-    """Find mistakes before Ray takes its seconds to start."""
-    of_split = {name: value for name, value in options.items() if name in SplitOptions.model_fields}
-    try:
-        log = LogOptions.model_validate({name: value for name, value in options.items() if name not in of_split})
-        split = SplitOptions.model_validate(of_split)
-    except ValidationError as error:
-        raise UserError.of(error) from error
-    for given in (source, test):
-        if given is not None:
-            check_source(given, log)
-    return log, split
+    return obtain
 
 
 def _require_range(name: str, value: int, least: int, most: int) -> int:

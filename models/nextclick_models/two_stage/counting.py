@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick_models.counts import count_clicks
-from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Sessions, offsets_of
 from nextclick_models.graphs.items import count_edges
+from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Sessions, offsets_of
 
 # Columns of the item statistics: clicks that fade over each of these many horizons, then plain counts.
 POPULARITY_HORIZONS = np.array([1 / 32, 1 / 8, 1 / 2, 2])

@@ -7,9 +7,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from nextclick_models.graphs.items import CHANNELS, FORWARD, LATER, TOGETHER
 from nextclick_models.sessions import Floats, Ints
 from nextclick_models.two_stage.item_features import ITEM_FEATURES
-from nextclick_models.graphs.items import CHANNELS, FORWARD, LATER, TOGETHER
 from nextclick_models.two_stage.retrieval import (
     HISTORY_DECAY,
     LINKED_ITEMS,

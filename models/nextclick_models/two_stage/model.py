@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from nextclick_models.contract import Model, Size, padded
+from nextclick_models.graphs.items import TOGETHER
 from nextclick_models.graphs.windows import click_windows
+from nextclick_models.neighbours import Neighbours
 from nextclick_models.neural import NeuralModel
 from nextclick_models.ranking import Ranking, best, best_labelled
 from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions, spread
@@ -18,8 +20,6 @@ from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.encoder import MixEncoder
 from nextclick_models.two_stage.features import FEATURES, describe
 from nextclick_models.two_stage.item_features import SURROUNDING_FEATURES, item_features, surrounding_features
-from nextclick_models.graphs.items import TOGETHER
-from nextclick_models.neighbours import Neighbours
 from nextclick_models.two_stage.ranker import Ranker
 from nextclick_models.two_stage.retrieval import Index
 from nextclick_models.two_stage.settings import TwoStageSettings

@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from nextclick_models.graphs.items import TOGETHER, ItemGraph
 from nextclick_models.ranking import insert
 from nextclick_models.sessions import UNKNOWN, Floats, Ints
-from nextclick_models.graphs.items import TOGETHER, ItemGraph
 
 SESSION_DECAY = 0.7  # a click counts this much less than the next
 HISTORY_DECAY = 0.97

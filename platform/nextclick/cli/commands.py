@@ -134,7 +134,7 @@ def serve(
 
 
 def _given(*groups: BaseModel) -> dict[str, Any]:
-    return {name: value for group in groups for name, value in group.model_dump(exclude_defaults=True).items()}
+    return {name: value for group in groups for name, value in group.model_dump(exclude_unset=True).items()}
 
 
 def _setting(change: str) -> tuple[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from nextclick.recommender.card import Evaluation
+from nextclick.recommender.card import Evaluation, metric_text
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -12,7 +12,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
         rows.setdefault(k, {})[name] = share
     print(f"{'k':>6}" + "".join(f"{name:>10}" for name in next(iter(rows.values()))))
     for k, row in rows.items():
-        print(f"{k:>6}" + "".join(f"{share:>10.2%}" for share in row.values()))
+        print(f"{k:>6}" + "".join(f"{metric_text(name, value):>10}" for name, value in row.items()))
     print(f"Protocol: {evaluation.protocol}")
     unknown = f"{evaluation.unknown_targets:,} with an unknown target"
     print(f"Data: {evaluation.examples:,} examples, {unknown}; fingerprint {evaluation.fingerprint}")

@@ -13,6 +13,7 @@ import ray
 from nextclick.datasets.blocks import regroup, summaries, transform
 from nextclick.datasets.cuts import SHARD_CLICKS, Cuts, find_cuts
 from nextclick.datasets.destination import draft_of
+from nextclick.datasets.filters import Ledger, filtered
 from nextclick.datasets.folder import (
     ITEMS,
     MANIFEST,
@@ -23,13 +24,13 @@ from nextclick.datasets.folder import (
     Period,
     PeriodName,
     Shard,
-    Step,
 )
 from nextclick.datasets.hashing import fingerprint
 from nextclick.datasets.numbering import Numbering, count_ids, sum_counts, without_rare_training_items
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.sessions import LogSessions, open_on_ray, read_sessions
 from nextclick.datasets.shards import ShardWriter, Written
+from nextclick.datasets.splits import stretches
 from nextclick.errors import UserError
 from nextclick.logs.cells import as_array
 from nextclick.logs.options import LogOptions
@@ -58,30 +59,42 @@ def prepare(
 
     With `test`, that log is the test period, and `source` is cut into train and validation only.
     """
-    shares: dict[PeriodName, float] = {"validation": split.validation_share}
-    if test is None:
-        shares["test"] = split.test_share
     with _plain_user_errors(), draft_of(out) as draft:
         main = open_on_ray(source, log)
         held_out = None if test is None else open_on_ray(test, log)
         if held_out and held_out.has_times != main.has_times:
             raise UserError("Only one of the log and the test log has times. Add --time-column none to use file order.")
-        logs = [_cut(main, "train", shares, draft, shard_clicks)]
-        if held_out:
-            logs.append(_cut(held_out, "test", {}, draft, shard_clicks))
+        if split.test_days and not main.has_times:
+            raise UserError(f"--test-days needs times, and {main.name} has none. Add --time-column.")
+        ledger, tallies = Ledger(), list[Tally]()
+
+        def sessions_of(opened: Log, options: SplitOptions) -> LogSessions:
+            sessions, tally = read_sessions(opened, draft, group_clicks=shard_clicks * 3 // 2)
+            if tally.rejected:
+                logger.warning(tally.rejections())
+            tallies.append(tally)
+            ledger.note("bad rows", tally.rejected)
+            ledger.note("other event types", tally.other_events)
+            return filtered(sessions, options, ledger)
+
+        of_test = split.model_copy(update={"top_items": None, "min_support": 1})  # its own counts say nothing of items
+        parts = stretches(sessions_of(main, split), held_out and sessions_of(held_out, of_test), split, ledger)
+        logs = [_CutLog(part.sessions, find_cuts(*part, shard_clicks)) for part in parts]
 
         items, users = _number_ids(logs, split.min_item_clicks, draft)
         written = _write_shards(logs, items, users, draft)
         periods = _periods(written, items, users)
-        if test is not None or any(shares.values()):
+        if not split.unordered and (test is not None or split.validation_share or split.test_share):
             _require_examples(periods, split, test is not None)
+        ledger.note("rare items", sum(part.sessions.clicks for part in parts) - sum(shard.clicks for shard in written))
         contents = (number for shard in written for number in (PERIODS.index(shard.period), shard.whole_hash))
         manifest = DatasetManifest(
             fingerprint=fingerprint(test is not None, *contents),
             has_times=main.has_times,
+            unordered=bool(split.unordered),
             test_is_separate=test is not None,
             options=log.model_dump(mode="json") | split.model_dump(mode="json"),
-            steps=_steps(Tally.sum(cut.sessions.tally for cut in logs), sum(shard.clicks for shard in written)),
+            steps=ledger.steps(Tally.sum(tallies).rows),
             periods=periods,
         )
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
@@ -100,13 +113,6 @@ def _plain_user_errors() -> Iterator[None]:
         if cause is None or cause is error:
             raise
         raise cause from None
-
-
-def _cut(log: Log, first: PeriodName, later: dict[PeriodName, float], draft: Path, shard_clicks: int) -> _CutLog:
-    sessions = read_sessions(log, draft, group_clicks=shard_clicks * 3 // 2)
-    if sessions.tally.rejected:
-        logger.warning(sessions.tally.rejections())
-    return _CutLog(sessions, find_cuts(log.name, sessions, first, later, shard_clicks))
 
 
 def _number_ids(logs: list[_CutLog], min_item_clicks: int, draft: Path) -> tuple[Numbering, Numbering]:
@@ -153,12 +159,3 @@ def _require_examples(periods: dict[PeriodName, Period], split: SplitOptions, te
         raise UserError(f"The training period has no session of two or more clicks{filtered}.")
     if test_is_separate and not periods["test"].examples:
         raise UserError("The test log has no session of two or more clicks.")
-
-
-def _steps(tally: Tally, clicks_written: int) -> list[Step]:
-    return [
-        Step(name="read", dropped_rows=0, remaining_rows=tally.rows),
-        Step(name="bad rows", dropped_rows=tally.rejected, remaining_rows=tally.rows - tally.rejected),
-        Step(name="other event types", dropped_rows=tally.other_events, remaining_rows=tally.clicks),
-        Step(name="rare items", dropped_rows=tally.clicks - clicks_written, remaining_rows=clicks_written),
-    ]

@@ -1,7 +1,7 @@
 """A log -> blocks of whole sessions, on Ray."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,8 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from nextclick.datasets.blocks import Blocks, blocks_of, regroup, transform
+from nextclick.datasets.blocks import Blocks, blocks_of, regroup, summaries, transform
+from nextclick.datasets.edits import lengths_of
 from nextclick.datasets.hashing import hash_text
 from nextclick.logs.cells import as_mask
 from nextclick.logs.events import Part
@@ -27,8 +28,13 @@ _PART_BITS = 40  # until every part is counted, a click's order is its part's nu
 
 @dataclass(frozen=True)
 class LogSessions:
+    name: str
     blocks: Blocks
-    tally: Tally
+    clicks: int
+
+    def edited(self, edit: Callable[[pa.Table], pa.Table]) -> "LogSessions":
+        blocks = transform(ray.data.from_arrow_refs(self.blocks), edit)
+        return LogSessions(self.name, blocks, sum(summaries(blocks, _count_clicks)))
 
 
 def open_on_ray(source: Source, options: LogOptions) -> Log:
@@ -44,7 +50,7 @@ def open_on_ray(source: Source, options: LogOptions) -> Log:
     return replace(log, parts=[_in_object_store(part) for part in log.parts])
 
 
-def read_sessions(log: Log, scratch: Path, group_clicks: int) -> LogSessions:
+def read_sessions(log: Log, scratch: Path, group_clicks: int) -> tuple[LogSessions, Tally]:
     """Workers leave each part's tally in `scratch`, since a dataset carries only rows."""
     numbers = ray.data.range(len(log.parts), override_num_blocks=len(log.parts))
     events = transform(numbers, partial(_read_parts, log.parts, scratch))
@@ -59,7 +65,12 @@ def read_sessions(log: Log, scratch: Path, group_clicks: int) -> LogSessions:
     grouped = regroup(events, partial(_group_of_owner, groups), groups)
     del events
     clicks_before = offsets_of(np.array([part.clicks for part in tallies]))
-    return LogSessions(transform(grouped, partial(_sessionise, clicks_before, log.options)), tally)
+    blocks = transform(grouped, partial(_sessionise, clicks_before, log.options))
+    return LogSessions(log.name, blocks, tally.clicks), tally
+
+
+def _count_clicks(sessions: pa.Table) -> int:
+    return int(lengths_of(sessions).sum())
 
 
 def _in_object_store(part: Part) -> Part:

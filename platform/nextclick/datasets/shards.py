@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import ray
 
 from nextclick.datasets.cuts import Cuts
+from nextclick.datasets.edits import keep_clicks
 from nextclick.datasets.folder import PeriodName
 from nextclick.datasets.hashing import hash_lists, hash_text, hash_together
 from nextclick.datasets.numbering import numbers_of
-from nextclick.logs.cells import as_array
 from nextclick.logs.sessionise import by_end
-from nextclick_models.sessions import UNKNOWN, offsets_of, spread
+from nextclick_models.sessions import UNKNOWN, offsets_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ShardWriter:
         known = item_ids[: self.training_items] if period == "train" else item_ids
         items = numbers_of(pc.list_flatten(sessions["items"]), known)
         if (items == UNKNOWN).any():
-            sessions, items = _keep_clicks(sessions, items != UNKNOWN), items[items != UNKNOWN]
+            sessions, items = keep_clicks(sessions, items != UNKNOWN), items[items != UNKNOWN]
         if not len(sessions):
             return pa.table({})
 
@@ -64,13 +64,3 @@ class ShardWriter:
         pq.write_table(pa.table(columns), self.folder / file, use_dictionary=False, compression="zstd")
         sums = (int(column.sum().astype(np.int64)) for column in (hashes, whole))
         return pa.Table.from_pylist([asdict(Written(number, period, file, len(sessions), len(items), *sums))])
-
-
-def _keep_clicks(sessions: pa.Table, kept: np.ndarray) -> pa.Table:
-    lengths = pc.list_value_length(sessions["items"]).to_numpy()
-    _, owner = spread(offsets_of(lengths)[:-1], lengths)
-    left = np.bincount(owner[kept], minlength=len(sessions))
-    for name in {"items", "times"} & set(sessions.column_names):
-        values = as_array(pc.list_flatten(sessions[name])).filter(kept)
-        sessions = sessions.drop_columns(name).append_column(name, pa.ListArray.from_arrays(offsets_of(left), values))
-    return sessions.filter(left > 0)

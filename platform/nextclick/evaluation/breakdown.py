@@ -23,7 +23,9 @@ class Grouping(NamedTuple):
 
     def labels(self) -> list[str]:
         spans = zip(self.bounds, [*self.bounds[1:], None], strict=True)
-        return list(self.names) or [f"{a}+" if b is None else f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in spans]
+        return list(self.names) or [
+            f"{a}+" if b is None else f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in spans
+        ]
 
 
 RESAMPLED = Grouping("resampled")  # sessions are dealt into buckets, so that the bootstrap's cost is fixed

@@ -31,6 +31,8 @@ def evaluate_on_ray(
     return evaluation.model_copy(update={"already_learned": evaluation.fingerprint in model.card.learned.values()})
 
 
-def _tally(folder: Path, version: int, questions: Questions, cutoffs: Sequence[int], worker: int, workers: int, cpus: int) -> Tallied:
+def _tally(
+    folder: Path, version: int, questions: Questions, cutoffs: Sequence[int], worker: int, workers: int, cpus: int
+) -> Tallied:
     torch.set_num_threads(cpus)
     return questions.tally(load(folder, version).model, cutoffs, worker, workers)

@@ -38,10 +38,18 @@ class Log:
         return self.parts[0].times is not None
 
 
-def check_source(source: Source, log: LogOptions) -> None:
-    """Raises the UserError that reading would begin with. A Ray Dataset can only be checked by running it."""
-    if not is_instance(source, "ray.data", "Dataset"):
-        open_log(source, log)
+def check_source(source: Source, options: LogOptions) -> set[str]:
+    """The roles that have a column, or the UserError that reading would begin with. A Ray Dataset is not looked at."""
+    return set() if is_instance(source, "ray.data", "Dataset") else set(open_log(source, options).parts[0].columns)
+
+
+def lacks_header(source: Source, options: LogOptions) -> bool:
+    if is_instance(source, "ray.data", "Dataset"):
+        return False
+    reader = _readers(source, options)[1][0]
+    with reading(reader.name):
+        sample = _sample(reader)
+    return sample is not None and all(name.isdecimal() for name in sample.column_names)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -50,13 +58,17 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 
 def open_log(source: Source, options: LogOptions) -> Log:
+    return log_of(*_readers(source, options), options)
+
+
+def _readers(source: Source, options: LogOptions) -> tuple[str, Sequence[Reader]]:
     if is_instance(source, "pandas", "DataFrame"):
-        return log_of("The DataFrame", [InMemory("The DataFrame", lambda: source, options)], options)
+        return "The DataFrame", [InMemory("The DataFrame", lambda: source, options)]
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths)):
         raise UserError(f"A log is a path, a list of paths, a pandas DataFrame or a Ray Dataset, not {source!r:.60}.")
     readers = [opened for file in find_files(paths) for opened in open_file(file, options)]
-    return log_of(str(paths[0]) if len(paths) == 1 else "The log", readers, options)
+    return str(paths[0]) if len(paths) == 1 else "The log", readers
 
 
 def log_of(name: str, readers: Sequence[Reader], options: LogOptions) -> Log:

@@ -32,7 +32,12 @@ class ModelCard(BaseModel, frozen=True):
     seed: int = 0
     workers: int = 1
     dataset: str = ""  # its fingerprint
+    unordered: bool = False  # it learned from users' sets of items, and is evaluated on such
     learned: dict[str, str] = {}  # the periods that this version has learned from, with their fingerprints
     test: Evaluation | None = None  # measured before the test period was taken in
     epochs: list[Epoch] = []
     seconds: float = 0  # of counting, learning and validating
+
+
+def metric_text(name: str, value: float) -> str:
+    return f"{value:.2f}" if name.startswith("Entropy") else f"{value:.2%}"

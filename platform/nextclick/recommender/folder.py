@@ -29,7 +29,9 @@ class _Current(BaseModel):
     version: int
 
 
-def publish(folder: Path, model: Model, card: ModelCard, items: pa.Array, users: pa.Array, extras: Mapping[str, bytes]) -> int:
+def publish(
+    folder: Path, model: Model, card: ModelCard, items: pa.Array, users: pa.Array, extras: Mapping[str, bytes]
+) -> int:
     """Add a version and make it current. Earlier versions stay. `extras` are further files, by name."""
     versions = folder / VERSIONS
     versions.mkdir(parents=True, exist_ok=True)

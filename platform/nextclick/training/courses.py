@@ -22,7 +22,9 @@ def next_item_course(run: Run, model: NeuralModel, dataset: Dataset, period: Per
     earlier = [shard for name in PERIODS[: PERIODS.index(period)] for shard in periods[name].shards]
     batch_size = _batch_size(settings, periods["train"].examples)
     plans = [
-        plan_epoch(periods[period].shards, earlier, settings.warm_replay, batch_size, run.seed_for("shuffle", period, n))
+        plan_epoch(
+            periods[period].shards, earlier, settings.warm_replay, batch_size, run.seed_for("shuffle", period, n)
+        )
         for n in range(_epochs(settings, period))
     ]
     build = BatchBuilder(
@@ -48,7 +50,9 @@ def pair_course(run: Run, model: DgcnHn, period: PeriodName) -> Course:
                 share = worker_share(batch, run.team.rank, run.team.size)
                 yield {"nodes": share >> 32, "items": share & 0xFFFFFFFF}
 
-    return Course(steps=[steps] * epochs, examples=[len(pairs)] * epochs, batches=batches, **_pace(model.settings, period))
+    return Course(
+        steps=[steps] * epochs, examples=[len(pairs)] * epochs, batches=batches, **_pace(model.settings, period)
+    )
 
 
 def _batch_size(settings: NeuralSettings | DgcnSettings, examples: int) -> int:

@@ -47,5 +47,7 @@ class PairLearner(Learner):
         else:
             loss = functional.softplus(torch.linalg.vecdot(queries, other - liked)).mean()
         if model.settings.penalty:
-            loss = loss + model.settings.penalty * embeddings.square().sum(1).index_select(0, ids).sum() / (2 * len(items))
+            loss = loss + model.settings.penalty * embeddings.square().sum(1).index_select(0, ids).sum() / (
+                2 * len(items)
+            )
         return loss

@@ -80,6 +80,7 @@ class Training:
             seed=self.job.seed,
             workers=self.team.size,
             dataset=self.job.dataset.manifest.fingerprint,
+            unordered=self.job.dataset.manifest.unordered,
             learned={name: self.periods[name].fingerprint for name in self.learned},
             test=record.test,
             epochs=record.epochs,
@@ -131,7 +132,11 @@ class Training:
             course = next_item_course(self.run, model, dataset, period, self.feed)
             fit(self.run, next_item_learner(model, self.team, first), replace(course, validate=validate))
         elif isinstance(model, DgcnHn):
-            fit(self.run, PairLearner(model, self.team), replace(pair_course(self.run, model, period), validate=validate))
+            fit(
+                self.run,
+                PairLearner(model, self.team),
+                replace(pair_course(self.run, model, period), validate=validate),
+            )
 
     def _fit_ranker(self) -> None:
         assert isinstance(self.model, TwoStage)

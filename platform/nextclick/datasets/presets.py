@@ -1,0 +1,29 @@
+"""The preprocessing behind published splits, as options."""
+
+from typing import Any, NamedTuple
+
+from nextclick.datasets.options import Preset
+
+
+class Recipe(NamedTuple):
+    options: dict[str, Any]
+    columns: dict[str, Any]  # of the raw file, for when it has no header
+
+
+_SR_GNN = {"min_session_clicks": 2, "min_support": 5, "known_test_items": True}
+_LESSR = _SR_GNN | {"collapse_repeats": True, "first_clicks": 20, "until_stable": True, "test_share": 0.2}
+_GAG = {"min_session_clicks": 2, "max_session_clicks": 20, "test_share": 0.4}
+
+_YOOCHOOSE = {"session_column": "1", "time_column": "2", "item_column": "3"}
+_GOWALLA = {"user_column": "1", "time_column": "2", "item_column": "5"}
+_LASTFM = {"user_column": "1", "time_column": "2", "item_column": "3", "max_bad_share": 0.1}  # artist ids may be empty
+
+PRESETS: dict[Preset, Recipe] = {
+    "diginetica": Recipe(_SR_GNN | {"test_days": 7, "whole_days": True}, {}),
+    "yoochoose64": Recipe(_SR_GNN | {"test_days": 1, "latest_fraction": 1 / 64}, _YOOCHOOSE),
+    "yoochoose4": Recipe(_SR_GNN | {"test_days": 1, "latest_fraction": 1 / 4}, _YOOCHOOSE),
+    "gowalla": Recipe(_LESSR | {"session_gap": "24h", "top_items": 30_000}, _GOWALLA),
+    "lastfm": Recipe(_LESSR | {"session_gap": "8h", "top_items": 40_000}, _LASTFM),
+    "gowalla-gag": Recipe(_GAG | {"session_gap": "24h", "top_items": 30_000}, _GOWALLA),
+    "lastfm-gag": Recipe(_GAG | {"session_gap": "8h", "top_items": 10_000}, _LASTFM),
+}

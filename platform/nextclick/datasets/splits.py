@@ -1,0 +1,89 @@
+"""Dividing a log's sessions among the periods."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nextclick.datasets import edits
+from nextclick.datasets.blocks import summaries
+from nextclick.datasets.cuts import exact_cut
+from nextclick.datasets.filters import Ledger, item_clicks, keeping, without_short
+from nextclick.datasets.folder import PERIODS, PeriodName
+from nextclick.datasets.options import SplitOptions
+from nextclick.datasets.sessions import LogSessions
+from nextclick.errors import UserError
+from nextclick_models.sessions import Ints
+
+_DAY = 86_400 * 10**9
+
+
+class Stretch(NamedTuple):
+    """The `later` periods take their shares of these sessions, and `first` takes all before them."""
+
+    sessions: LogSessions
+    first: PeriodName
+    later: dict[PeriodName, float]
+
+
+def stretches(main: LogSessions, test: LogSessions | None, options: SplitOptions, ledger: Ledger) -> list[Stretch]:
+    validation, test_share = options.validation_share, options.test_share if test is None else 0
+    if options.unordered:
+        bounds = [0, 1 - validation - test_share, 1 - test_share, 1]
+        parts = [main.edited(partial(edits.share_of_sets, *bounds[n : n + 2])) for n in range(3)]
+        parts[2] = test or parts[2]
+        return [Stretch(part, period, {}) for part, period in zip(parts, PERIODS, strict=True) if part.clicks]
+    if not options.sets_test_aside and test is None:
+        return [Stretch(main, "train", {"validation": validation, "test": test_share})]
+
+    if options.test_days:
+        main, test = _by_days(main, options.test_days, options.whole_days, ledger)
+    elif test_share:
+        main, test = _divided(main, exact_cut(main, _has_examples, test_share).shard_of)
+        validation /= 1 - test_share
+    if test and options.known_test_items:
+        test = ledger.apply("test clicks on unknown items", test, keeping(item_clicks(main)))
+        test = without_short(test, options.min_session_clicks, ledger)
+    if options.latest_fraction < 1:
+        side_of = exact_cut(main, _examples, options.latest_fraction).shard_of
+        main = ledger.apply("early sessions", main, partial(_on_side, side_of, 1))
+    return [Stretch(main, "train", {"validation": validation}), *([Stretch(test, "test", {})] if test else [])]
+
+
+def _by_days(sessions: LogSessions, days: float, whole: bool, ledger: Ledger) -> tuple[LogSessions, LogSessions]:
+    unit = _DAY if whole else 1
+    boundary = max(summaries(sessions.blocks, _latest_end)) // unit - round(days * _DAY / unit)
+    before, after = _divided(sessions, partial(_side_of_time, boundary, unit))
+    ledger.note("sessions on the boundary", sessions.clicks - before.clicks - after.clicks)
+    return before, after
+
+
+def _divided(sessions: LogSessions, side_of: Callable[[pa.Table], Ints]) -> tuple[LogSessions, LogSessions]:
+    before, after = (sessions.edited(partial(_on_side, side_of, side)) for side in (0, 1))
+    if not (before.clicks and after.clicks):
+        raise UserError(f"The test period would take {'none' if before.clicks else 'all'} of {sessions.name}.")
+    return before, after
+
+
+def _on_side(side_of: Callable[[pa.Table], Ints], side: int, sessions: pa.Table) -> pa.Table:
+    return sessions.filter(side_of(sessions) == side)
+
+
+def _side_of_time(boundary: int, unit: int, sessions: pa.Table) -> Ints:
+    """As in SR-GNN's preprocessing, a session on the boundary is on neither side."""
+    time = sessions["end_time"].to_numpy() // unit
+    return np.where(time == boundary, -1, time > boundary)
+
+
+def _latest_end(sessions: pa.Table) -> int:
+    return int(sessions["end_time"].to_numpy().max())
+
+
+def _examples(sessions: pa.Table) -> Ints:
+    return edits.lengths_of(sessions) - 1
+
+
+def _has_examples(sessions: pa.Table) -> Ints:
+    return _examples(sessions).clip(max=1)
