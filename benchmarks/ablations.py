@@ -11,7 +11,7 @@ from typing import Any
 
 import nextclick
 from nextclick.datasets.folder import Dataset, PeriodName
-from nextclick.evaluation.protocol import Examples
+from nextclick.evaluation.next_click import Examples
 from nextclick.training.loop import Run
 from nextclick.training.phases import Job, Training
 from nextclick.training.reranking import fit_ranker
@@ -41,7 +41,7 @@ def ablate(dataset: Dataset) -> None:
     assert isinstance(earlier, TwoStage) and isinstance(model, TwoStage)
 
     def report(name: str, variant: Model) -> None:
-        metrics = examples_after(dataset, "validation", "test").tally(variant, 20).metrics([20])
+        metrics = examples_after(dataset, "validation", "test").tally(variant, [20]).metrics([20])
         row(name, f"{100 * metrics['HR@20']:.2f} / {100 * metrics['MRR@20']:.2f}")
 
     row("Variant", "HR@20 / MRR@20")

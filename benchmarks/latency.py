@@ -47,12 +47,12 @@ def batch_rate(model: nextclick.Recommender, prefixes: list[list[str]]) -> float
 def repeated(shop: nextclick.Recommender, copies: int) -> nextclick.Recommender:
     """Disjoint copies of a two-stage model's catalogue, with their vectors, graphs and neighbour lists."""
     items, state = len(shop.items), shop.model.state_dict()
-    for name in ("clicks", "table", "squared_gradients", "statistics", "surroundings", "edge_weights"):
+    for name in ("clicks", "table", "squared_gradients", "statistics", "surroundings", "graph.weights"):
         state[name] = torch.cat([state[name]] * copies)
-    for name in ("similar", "edge_neighbours"):
+    for name in ("similar", "graph.neighbours"):
         state[name] = torch.cat([state[name] + copy * items for copy in range(copies)])
-    state["edge_offsets"] = torch.cat(
-        [state["edge_offsets"][:1], state["edge_offsets"].diff().repeat(copies).cumsum(0)]
+    state["graph.offsets"] = torch.cat(
+        [state["graph.offsets"][:1], state["graph.offsets"].diff().repeat(copies).cumsum(0)]
     )
     model = type(shop.model)(shop.model.settings)
     model.restore(state)

@@ -1,8 +1,10 @@
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Page, sync_playwright
 
 from nextclick.runtime.session import ray_session
 
@@ -15,6 +17,19 @@ os.environ.pop("RAY_ADDRESS", None)
 def local_ray() -> Iterator[None]:
     with ray_session(min_cpus=2):
         yield
+
+
+@pytest.fixture
+def page() -> Iterator[Page]:
+    """In a real browser. The test fails if the page reports an error."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("pageerror", lambda error: errors.append(error.message))
+        page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
+        yield page
+    assert errors == []
 
 
 @pytest.fixture(scope="session")

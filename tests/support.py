@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -57,6 +58,16 @@ def write_dataset(path, sessions, users=None, times=None, shard_sessions=250):
     )
     (path / MANIFEST).write_text(manifest.model_dump_json())
     return Dataset.open(path)
+
+
+def frame_of(sessions):
+    return pd.DataFrame([(n, item) for n, items in enumerate(sessions) for item in items], columns=["session", "item"])
+
+
+def stored(dataset, period):
+    ids = np.array(dataset.item_ids())
+    shards = map(dataset.sessions, dataset.manifest.periods[period].shards)
+    return [items.tolist() for shard in shards for items in np.split(ids[shard.items], shard.offsets[1:-1])]
 
 
 def small_settings(name, **changes):

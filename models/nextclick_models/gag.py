@@ -23,7 +23,8 @@ class GagSettings(NeuralSettings, frozen=True):
 class AttributedLayer(nn.Module):
     """The edge and node updates. [nodes, dim] -> [nodes, dim].
 
-    m_in(i) = Σ_{j -> i} w_in W_in [x_j; u];  m_out(j) = Σ_{j -> i} w_out W_out [x_i; u];  x' = tanh(W [m_in; m_out] + b)
+    m_in(i) = Σ_{j -> i} w_in W_in [x_j; u];  m_out(j) = Σ_{j -> i} w_out W_out [x_i; u]
+    x' = tanh(W [m_in; m_out] + b)
     """
 
     def __init__(self, settings: GagSettings) -> None:

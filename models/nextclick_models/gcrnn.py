@@ -10,7 +10,7 @@ from torch_geometric.utils import scatter
 
 from nextclick_models.graphs.transitions import packed_transition_graph
 from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
-from nextclick_models.recurrent import PackedGru
+from nextclick_models.recurrent import PackedGru, start_as_identity
 from nextclick_models.sessions import Arrays, Prefixes
 from nextclick_models.srgnn import SrGnn
 
@@ -20,6 +20,7 @@ class GcrnnSettings(NeuralSettings, frozen=True):
     pooling: Literal["sum", "mean"] = "mean"
     convolution: bool = True  # the paper's two ablations
     recurrence: bool = True
+    identity_start: bool = True  # the layers begin by passing the items' vectors through
 
 
 class Chebyshev(nn.Module):
@@ -53,6 +54,13 @@ class GcrnnEncoder(nn.Module):
         width = 2 * dim if settings.convolution else dim
         self.gru = PackedGru(width, dim) if settings.recurrence else None
         self.output = nn.Linear(2 * (dim if settings.recurrence else width), dim, bias=False)
+        if settings.identity_start:
+            for convolution in self.convolutions.children():
+                start_as_identity(nn.init.zeros_(convolution.get_parameter("filter.weight"))[:, :dim])
+                nn.init.zeros_(convolution.get_parameter("filter.bias"))
+            if self.gru:
+                self.gru.start_as_average()
+            start_as_identity(self.output.weight)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         x, edges = self.dropout(x), (batch["senders"], batch["receivers"])
@@ -70,7 +78,7 @@ class Gcrnn(NeuralModel[GcrnnSettings]):
     settings_type = GcrnnSettings
     paper_recipe: ClassVar[dict[str, Any]] = {
         name: value for name, value in SrGnn.paper_recipe.items() if name in GcrnnSettings.model_fields
-    } | {"item_deviation": 0.1}
+    } | {"item_deviation": 0.1, "identity_start": False}
 
     def __init__(self, settings: GcrnnSettings) -> None:
         super().__init__(settings)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from nextclick_models.graphs.chains import click_chains
 from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
-from nextclick_models.recurrent import PackedGru
+from nextclick_models.recurrent import PackedGru, start_as_identity
 from nextclick_models.sessions import Arrays, Prefixes
 
 
@@ -16,13 +16,15 @@ class GruSettings(NeuralSettings, frozen=True):
 
 
 class GruEncoder(nn.Module):
-    """s = W h_last + b, where h_t = GRU(x_t, h_t-1)."""
+    """s = W h_last, where h_t = GRU(x_t, h_t-1)."""
 
     def __init__(self, settings: GruSettings) -> None:
         super().__init__()
         self.dropout = Dropout(settings.dropout)
         self.gru = PackedGru(settings.dim, settings.dim)
-        self.output = nn.Linear(settings.dim, settings.dim)
+        self.output = nn.Linear(settings.dim, settings.dim, bias=False)
+        self.gru.start_as_average()
+        start_as_identity(self.output.weight)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         return self.output(self.gru.states(self.dropout(x), batch["step_sizes"]).index_select(0, batch["last"]))

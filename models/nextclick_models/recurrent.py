@@ -12,3 +12,18 @@ class PackedGru(nn.GRUCell):
         for step in x.split(step_sizes.tolist()):
             states.append(self(step, states[-1][: len(step)] if states else None))
         return torch.cat(states)
+
+    @torch.no_grad()
+    def start_as_average(self) -> None:
+        """Make the state a decaying mean of the inputs. From there it learns much faster than from random weights."""
+        for parameter in self.parameters():
+            parameter[-self.hidden_size :] = 0  # the new state's third
+        start_as_identity(self.weight_ih[-self.hidden_size :])
+
+
+@torch.no_grad()
+def start_as_identity(weight: Tensor) -> None:
+    """The layer then gives the mean of the blocks of its input."""
+    blocks = weight.split(len(weight), 1)
+    for block in blocks:
+        nn.init.eye_(block).div_(len(blocks))

@@ -137,7 +137,7 @@ def _similar(index: _Index, clicks: Ints, item_sessions: int, click_decay: float
     """The sessions that share an item with these clicks, where each has the latest such item, and its similarity."""
     room = np.minimum(index.item_offsets[clicks + 1] - index.item_offsets[clicks], item_sessions).sum()
     sessions, shared, similarity = np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(room, np.float32)
-    places = {0: 0 for _ in range(0)}
+    places = {session: session for session in range(0)}  # empty, but typed for Numba
     for age, item in enumerate(clicks[::-1]):
         if (clicks[len(clicks) - age :] == item).any():
             continue

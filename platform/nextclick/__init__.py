@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nextclick.api import evaluate, prepare, train
+    from nextclick.api import compare, evaluate, prepare, train
     from nextclick.errors import UserError
     from nextclick.recommender.folder import load
     from nextclick.recommender.recommender import Recommendation, Recommendations, Recommender
@@ -19,6 +19,7 @@ __all__ = [
     "Recommendations",
     "Recommender",
     "UserError",
+    "compare",
     "evaluate",
     "load",
     "prepare",
@@ -28,7 +29,7 @@ __all__ = [
 
 # Each name is imported on first use, so that `load` needs no Ray and `--help` no PyTorch.
 _HOMES = {
-    **dict.fromkeys(["evaluate", "prepare", "train"], "api"),
+    **dict.fromkeys(["compare", "evaluate", "prepare", "train"], "api"),
     **dict.fromkeys(["Recommendation", "Recommendations", "Recommender"], "recommender.recommender"),
     "UserError": "errors",
     "load": "recommender.folder",

@@ -13,10 +13,16 @@ from nextclick.datasets.prepare import prepare as prepare_on_ray
 from nextclick.errors import UserError
 from nextclick.evaluation.protocol import CUTOFFS
 from nextclick.evaluation.workers import evaluate_on_ray
+from nextclick.experiments.comparison import Comparison
+from nextclick.experiments.entries import entries_of
+from nextclick.experiments.folder import RESULTS, TRAINED, comparison_scratch
+from nextclick.experiments.report import write_report
+from nextclick.experiments.runs import BASELINE, baseline, published, train_side_by_side
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Source
 from nextclick.recommender.card import Evaluation
-from nextclick.recommender.folder import load
+from nextclick.recommender.files import write_whole
+from nextclick.recommender.folder import REPORT, load
 from nextclick.recommender.recommender import Recommender
 from nextclick.runtime.capacity import retire_idle_workers
 from nextclick.runtime.private import ray_is_on_loopback
@@ -83,7 +89,53 @@ def train(
             watcher(Progress(activity="start workers"))
             with reports.relayed_to(watcher):
                 train_on_ray(job, out, space.scratch, workers, reports)
-        return load(out)
+        recommender = load(out)
+        if recommender.card.test:
+            watcher(Progress(activity="write the report"))
+            beside = [] if dataset.manifest.unordered or model == BASELINE else [baseline(dataset, refit)]
+            write_report(out, Comparison.of(_name(source), dataset, [published(model, out, recommender), *beside]))
+        return recommender
+
+
+def compare(
+    source: Source,
+    models: str | Sequence[str],
+    out: str | Path,
+    *,
+    test: Source | None = None,
+    seed: int = 0,
+    address: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Comparison:
+    """Train models on one split, and write report.html, comparison.json and the models to the folder `out`.
+
+    A model is a name, with any recipe and settings after colons: "lessr:paper:dim=32". `options` are as for `prepare`.
+    """
+    out, entries = Path(out).resolve(), entries_of(models)
+    _require_range("seed", seed, 0, 2**32 - 1)
+    obtain = _plan(source, test, options, [entry.model for entry in entries])
+    with comparison_scratch(out) as scratch, progress_bars(progress) as watcher:
+        watcher(Progress(activity="start Ray"))
+        with ray_session(address):
+            dataset = obtain(scratch / "dataset", watcher)
+            if not dataset.examples("test"):
+                raise UserError("There is nothing to compare on: the test period is empty.")
+            watcher(Progress(activity="data", result=dataset.describe()))
+            watcher(Progress(activity="train"))
+            reports = ProgressFile(scratch / "progress.jsonl")
+            with reports.relayed_to(watcher):
+                failures = train_side_by_side(entries, dataset, seed, out / TRAINED, reports)
+        folders = {e.label: out / TRAINED / e.folder_name for e, no in zip(entries, failures, strict=True) if not no}
+        if folders:
+            scored = [published(label, folder, load(folder)) for label, folder in folders.items()]
+            comparison = Comparison.of(_name(source), dataset, scored)
+            write_whole(out / RESULTS, comparison.model_dump_json(indent=2).encode())
+            write_report(out, comparison)
+    if any(failures):
+        others = f"\nThe other models are in {out / REPORT}." * bool(folders)
+        raise UserError("\n".join(map(str, filter(None, failures))) + others)
+    return comparison
 
 
 def evaluate(
@@ -132,6 +184,13 @@ def _plan(
         return prepare_on_ray(source, folder, log=log, split=split, test=test)
 
     return obtain
+
+
+def _name(source: Source) -> str:
+    """Without its folders, since a report is sent to others."""
+    first, *more = source if isinstance(source, list | tuple) else [source]
+    name = Path(first).resolve().name if isinstance(first, str | Path) else "the log"
+    return name.encode(errors="replace").decode() + f" and {len(more)} more" * bool(more)
 
 
 def _require_range(name: str, value: int, least: int, most: int) -> int:

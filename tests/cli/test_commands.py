@@ -43,7 +43,8 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
     assert (status, card["model"], card["workers"], card["settings"]["dim"]) == (0, "two-stage", 2, 32)
     assert "fit ranker, epoch 1" in err
     assert card["test"]["metrics"]["HR@20"] > 0.75
-    assert sorted(path.name for path in model.iterdir()) == ["current.json", "versions"]
+    assert sorted(path.name for path in model.iterdir()) == ["current.json", "report.html", "versions"]
+    assert "<h1>two-stage and s-pop on dataset</h1>" in (model / "report.html").read_text()
 
     one, two = (json.loads(run("evaluate", model, dataset, "--json", "--workers", n)[1]) for n in (1, 2))
     assert one == two == card["test"]
@@ -99,6 +100,14 @@ def test_recommend_says_when_it_falls_back(run, tmp_path):
         ("train LOG --out .", "not a model folder"),
         ("train LOG --out notes.txt", "not a model folder"),
         ("train LOG --out notes.txt/m", "Cannot write"),
+        ("train LOG --out m --unordered", "two-stage needs sessions"),
+        ("train LOG --out m --preset ebay", "diginetica"),
+        ("train LOG --out m --test LOG --test-days 2", "--test-days has no effect"),
+        ("compare LOG --models pop,nope --out m", "no model 'nope'"),
+        ("compare LOG --models , --out m", "Name from 1"),
+        ("compare LOG --models gru:dims=3 --out m", "no setting 'dims'"),
+        ("compare LOG --models pop --out .", "not a comparison"),
+        ("compare LOG --models pop --out notes.txt", "Cannot write"),
         ("evaluate m LOG", "not a model folder"),
         ("recommend m tent-01", "not a model folder"),
     ],

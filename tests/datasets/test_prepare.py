@@ -10,6 +10,7 @@ from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare
 from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
+from support import frame_of, stored
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -34,20 +35,10 @@ def sessions_by_end(log):
     return items[ordered.drop_duplicates("session", keep="last").session].tolist()
 
 
-def frame_of(sessions):
-    return pd.DataFrame([(n, item) for n, items in enumerate(sessions) for item in items], columns=["session", "item"])
-
-
 def run(source, out, test=None, shard_clicks=1_000_000, log=None, **split):
     return prepare(
         source, out, log=log or LogOptions(), split=SplitOptions(**split), test=test, shard_clicks=shard_clicks
     )
-
-
-def stored(dataset, period):
-    ids = np.array(dataset.item_ids())
-    shards = map(dataset.sessions, dataset.manifest.periods[period].shards)
-    return [items.tolist() for shard in shards for items in np.split(ids[shard.items], shard.offsets[1:-1])]
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nextclick.evaluation.metrics import Tally
-from nextclick.evaluation.protocol import Examples
+from nextclick.evaluation.next_click import Examples
 from nextclick_models.contract import Size
 from nextclick_models.ranking import best
 from nextclick_models.sessions import UNKNOWN
@@ -40,7 +40,7 @@ def test_workers_shares_add_up_to_the_same_counts(tmp_path):
     dataset = write_dataset(tmp_path / "data", cycle_sessions(1500))
     model = train_in_process(dataset, tmp_path / "m", "s-pop").model
     examples = Examples.within(Size(60), dataset, "train")
-    first, second, third = (examples.tally(model, 20, worker, 3) for worker in range(3))
+    first, second, third = (examples.tally(model, [20], worker, 3) for worker in range(3))
     assert min(first.examples, second.examples, third.examples) > 0
-    assert (first + second + third).metrics([5, 20]) == examples.tally(model, 20).metrics([5, 20])
+    assert (first + second + third).metrics([5, 20]) == examples.tally(model, [20]).metrics([5, 20])
     assert (first + second + third).examples == dataset.manifest.periods["train"].examples

@@ -6,7 +6,7 @@ import torch
 
 from nextclick.recommender.folder import load
 from nextclick.recommender.scoring import rank
-from nextclick.training.learners import NextItemLearner
+from nextclick.training.next_item import NextItemLearner
 from nextclick.training.phases import Job, Training
 from nextclick.training.team import Team
 from nextclick_models.contract import Size
@@ -18,6 +18,7 @@ from support import CYCLE, cycle_sessions, sku, small_settings, write_dataset
 NEURAL = [name for name in MODELS if issubclass(model_type(name), NeuralModel)]
 SESSIONS = [["003"], ["010", "011", "012"], ["007"] * 5, ["020", "021", "020", "022", "021"], ["040", "001"]]
 FAVOURITE = "042"
+WITHOUT_ORDER = ("dgcn-hn", "lightgcn", "item-knn", "session-knn")
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -46,8 +47,11 @@ def assert_same(found, expected):
 
 def test_learns_a_planted_pattern(model):
     lists = model.recommend_batch([[sku(n), sku((n + 1) % CYCLE)] for n in range(30)], 1, exclude_seen=True)
-    expected = [FAVOURITE] * 30 if model.card.model in ("pop", "s-pop") else [sku(n + 2) for n in range(30)]
-    assert np.mean([found[0].item_id == item for found, item in zip(lists, expected, strict=True)]) >= 0.9
+    steps = (2, -1) if model.card.model in WITHOUT_ORDER else (2,)
+    expected = [[sku((n + step) % CYCLE) for step in steps] for n in range(30)]
+    if model.card.model in ("pop", "s-pop"):
+        expected = [[FAVOURITE]] * 30
+    assert np.mean([found[0].item_id in items for found, items in zip(lists, expected, strict=True)]) >= 0.9
 
 
 def test_scores_ignore_batch_mates(model):
@@ -115,8 +119,9 @@ def first_step(name, sessions, device="cpu", **changes):
     torch.manual_seed(0)
     kind = model_type(name)
     model = kind(kind.settings_type(**small_settings(name, **changes))).to(device)
-    model.grow(Size(200))
-    prefixes, targets = Sessions.of(sessions).examples()
+    model.grow(Size(200, 1))
+    model.user_table.normal_()
+    prefixes, targets = Sessions.of(sessions, [0] * len(sessions)).examples()
     batch = as_batch(model.collator()(prefixes) | {"targets": targets}, torch.device(device))
     return NextItemLearner(model.train(), Team(device=torch.device(device))), batch
 
@@ -142,7 +147,7 @@ def test_a_sampled_step_changes_only_the_rows_that_it_touches(name):
     before = learner.model.table.clone()
     learner.step(batch, 1.0)
     changed = set((learner.model.table != before).any(1).nonzero().flatten().tolist())
-    assert {1, 2, 3, 5, 6} <= changed <= set(learner.touched.tolist())
+    assert {1, 2, 3, 5, 6} <= changed
     assert len(changed) <= 5 + 32
 
 

@@ -7,14 +7,15 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextclick.evaluation.protocol import Examples
+from nextclick.evaluation.next_click import Examples
 from nextclick.recommender.scoring import rank
 from nextclick.training.phases import Job, Training
 from nextclick.training.reranking import LOSS_EXPONENT, fit_ranker
 from nextclick_models.contract import Size
+from nextclick_models.graphs import items as item_graph
 from nextclick_models.neural import unit
 from nextclick_models.sessions import UNKNOWN, Prefixes, Sessions
-from nextclick_models.two_stage import counting, item_graph
+from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.features import Column
 from nextclick_models.two_stage.model import TwoStage
 from nextclick_models.two_stage.settings import TwoStageSettings
@@ -36,9 +37,11 @@ def counted(*parts, size=Size(8, 2), **changes):  # noqa: B008
 
 
 def edges(model, channel):
-    sources = np.repeat(np.arange(model.item_count), np.diff(model.edge_offsets.numpy())).tolist()
-    pairs = zip(sources, model.edge_neighbours.tolist(), strict=True)
-    return {pair: weight for pair, weight in zip(pairs, model.edge_weights[:, channel].tolist(), strict=True) if weight}
+    sources = np.repeat(np.arange(model.item_count), np.diff(model.graph.offsets.numpy())).tolist()
+    pairs = zip(sources, model.graph.neighbours.tolist(), strict=True)
+    return {
+        pair: weight for pair, weight in zip(pairs, model.graph.weights[:, channel].tolist(), strict=True) if weight
+    }
 
 
 @seeded
@@ -78,7 +81,7 @@ def test_an_item_keeps_only_its_strongest_neighbours():
     sessions = [[0, other] for other in range(1, 8)] + [[0, 3], [0, 6]] * 3
     model = counted(Sessions.of(sessions[:9]), Sessions.of(sessions[9:], start=9), graph_neighbours=2)
     assert {b for a, b in edges(model, item_graph.FORWARD) if a == 0} == {3, 6}
-    assert model.edge_offsets.diff().max() == 2
+    assert model.graph.offsets.diff().max() == 2
 
 
 def test_one_wild_timestamp_does_not_erase_what_is_recent():

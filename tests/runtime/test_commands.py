@@ -28,9 +28,8 @@ def test_training_on_two_workers_keeps_to_loopback(machine: Machine, tmp_path: P
     log, model = tmp_path / "clicks.csv", tmp_path / "model"
     rows = (f"{number},{item}\n" for number, session in enumerate(cycle_sessions()) for item in session)
     log.write_text("session_id,item_id\n" + "".join(rows))
-    training = machine.start(
-        *NEXTCLICK, "train", log, "--model", "lessr", "--set", "epochs=1", "--workers", "2", "--out", model
-    )
+    options = ["--model", "lessr", "--set", "epochs=1", "--workers", "2", "--out", model]
+    training = machine.start(*NEXTCLICK, "train", log, *options, MPLCONFIGDIR=str(tmp_path / "fonts"))
     assert training.wait() == 0, training.stderr
     assert load(model).card.model == "lessr"
     training.assert_kept_to_loopback()

@@ -12,6 +12,7 @@ from nextclick.training.recipes import resolve_settings
 from nextclick.training.team import Team
 from nextclick_models.contract import Settings
 from nextclick_models.popularity import Pop
+from nextclick_models.registry import MODELS
 from support import cycle_sessions, small_settings, train_in_process, write_dataset
 
 
@@ -45,7 +46,7 @@ def test_a_separate_test_log_is_never_learned_from(dataset, tmp_path):
     assert model.model.clicks[model.items.numbers["v1"]] == 25
 
 
-@pytest.mark.parametrize("name", ["lessr", "sr-gnn"])
+@pytest.mark.parametrize("name", ["lessr", "sr-gnn", "gag", "mtd", "gcrnn", "narm", "stamp"])
 def test_paper_recipes_learn(dataset, tmp_path, name):
     settings = resolve_settings(name, "paper", {"dim": 16, "epochs": 3, "learning_rate": 0.02, "min_steps": 24})
     model = train_in_process(dataset, tmp_path / "m", name, settings)
@@ -56,7 +57,13 @@ def test_paper_recipes_learn(dataset, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "interrupted"),
-    [("lessr", "fit, epoch 2"), ("two-stage", "fit ranker, epoch 1"), ("two-stage", "take in test")],
+    [
+        ("lessr", "fit, epoch 2"),
+        ("mtd", "fit, epoch 2"),
+        ("dgcn-hn", "fit, epoch 2"),
+        ("two-stage", "fit ranker, epoch 1"),
+        ("two-stage", "take in test"),
+    ],
 )
 def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path, name, interrupted):
     def interrupt(progress):
@@ -69,7 +76,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path, name, inte
     reports = []
     resumed, whole = Training(job, watcher=reports.append), Training(Job(dataset, name, small_settings(name)))
     assert resumed.complete().test == whole.complete().test
-    assert not any(report.activity.startswith("fit, epoch 1") for report in reports)
+    assert not any(report.activity.startswith("fit, epoch 1/") for report in reports)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
 
 
@@ -78,11 +85,32 @@ def test_another_seed_gives_another_model(dataset, tmp_path):
     assert not torch.equal(first.model.table, second.model.table)
 
 
-@pytest.mark.parametrize("name", ["lessr", "two-stage"])
+@pytest.mark.parametrize("name", [name for name in MODELS if "pop" not in name])
 @pytest.mark.parametrize("session", [["a", "b"], ["a", "a", "a"]])
 def test_a_tiny_log_trains(tmp_path, name, session):
     model = train_in_process(write_dataset(tmp_path / "data", [session] * 10), tmp_path / "m", name, {})
-    assert model.recommend(["a"])[0].item_id == session[1]
+    assert model.recommend(["a"], exclude_seen=session[1] != "a")[0].item_id == session[1]
+    if name in ("lessr", "two-stage"):
+        assert model.recommend(["a"])[0].item_id == session[1]
+
+
+def test_gag_tells_users_apart_and_answers_strangers(tmp_path):
+    users = ["ann", "bob"] * 150
+    dataset = write_dataset(tmp_path / "data", [["door", f"{user}'s"] for user in users], users)
+    model = train_in_process(dataset, tmp_path / "m", "gag")
+    assert [model.recommend(["door"], 1, user_id=user)[0].item_id for user in users[:2]] == ["ann's", "bob's"]
+    assert model.recommend(["door"], user_id="stranger") == model.recommend(["door"])
+    blind = small_settings("gag", user_in_graph=False, user_in_readout=False)
+    model = train_in_process(dataset, tmp_path / "m", "gag", blind)
+    assert model.recommend(["door"], user_id="ann") == model.recommend(["door"], user_id="bob")
+
+
+def test_mtds_graph_has_the_training_periods_transitions_alone(dataset):
+    training = Training(Job(dataset, "mtd", small_settings("mtd", epochs=1), refit=False))
+    training.complete()
+    ids = dataset.item_ids().to_pylist()
+    edges = {(int(ids[edge >> 32]), int(ids[edge & 0xFFFFFFFF])) for edge in training.model.edges.tolist()}
+    assert edges == {(n, (n + step) % 60) for n in range(60) for step in (-1, 0, 1)}
 
 
 class Climber(Learner):

@@ -12,6 +12,10 @@ ONE_STEP = {"dropout": 0, "epochs": 1, "min_steps": 1, "batch_size": 2000}
 JOBS = {
     "sampled": ("lessr", small_settings("lessr", epochs=1)),
     "two-stage": ("two-stage", small_settings("two-stage", epochs=1)),
+    "users": ("gag", small_settings("gag", epochs=1)),
+    "alternating": ("mtd", small_settings("mtd", epochs=1, graph_task="alternate", graph_steps=3)),
+    "summed": ("mtd", small_settings("mtd", epochs=1, graph_task="summed")),
+    "whole graph": ("dgcn-hn", {"epochs": 1, "warm_epochs": 1}),
     "one full step": ("sr-gnn", small_settings("sr-gnn", loss="full", **ONE_STEP)),
     "one sampled step": ("sr-gnn", small_settings("sr-gnn", **ONE_STEP)),
 }
@@ -31,7 +35,7 @@ def work(rank, dataset, folder):
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("team")
     sessions = [session[:3] for session in cycle_sessions(400) if len(session) > 2]  # so that batches split evenly
-    dataset = write_dataset(folder / "data", sessions)
+    dataset = write_dataset(folder / "data", sessions, [f"u{n % 7}" for n in range(len(sessions))])
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         context = multiprocessing.get_context("spawn")

@@ -10,10 +10,10 @@ from typer import Argument, Option
 
 import nextclick
 from nextclick.cli.log_options import with_options
-from nextclick.cli.output import print_evaluation, print_recommendations
+from nextclick.cli.output import print_comparison, print_evaluation, print_recommendations
 from nextclick.datasets.options import SplitOptions
-from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
+from nextclick.training.recipes import setting_of
 from nextclick_models.registry import DEFAULT_MODEL, MODELS
 
 Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Click logs: files, folders or globs.")]
@@ -22,6 +22,7 @@ ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder made by `
 TestLog = Annotated[Path | None, Option(help="A log to test on in place of the latest sessions; never learned from.")]
 Address = Annotated[str | None, Option(help="A Ray cluster. Default: RAY_ADDRESS, or else a private local Ray.")]
 Workers = Annotated[int, Option(help="Worker processes, each with one GPU where there are any.")]
+Seed = Annotated[int, Option(help="Seeds every random choice.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -52,19 +53,21 @@ def train(
     changes: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
     test: TestLog = None,
     workers: Workers = 1,
-    seed: Annotated[int, Option(help="Seeds every random choice.")] = 0,
+    seed: Seed = 0,
     refit: Annotated[bool, Option(help="Take in the validation and test periods before publishing.")] = True,
     resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run's last epoch.")] = False,
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model, measure it on the latest sessions, and publish it."""
+    from nextclick.recommender.folder import REPORT
+
     trained = nextclick.train(
         logs,
         out,
         model=model,
         recipe=recipe,
-        settings=dict(map(_setting, changes or [])),
+        settings=dict(map(setting_of, changes or [])),
         test=test,
         workers=workers,
         seed=seed,
@@ -80,6 +83,31 @@ def train(
         print_evaluation(trained.card.test)
     periods = ", ".join(trained.card.learned)
     print(f"Published {model} as version {trained.version} of {out}. It has learned from: {periods}.")
+    if trained.card.test:
+        print(f"Report: {out / REPORT}")
+
+
+@with_options(log=LogOptions, split=SplitOptions)
+def compare(
+    logs: LogsOrDataset,
+    models: Annotated[str, Option(help="With commas, each as NAME, NAME:paper or NAME:KEY=VALUE:KEY=VALUE.")],
+    out: Annotated[Path, Option(help="The folder for the report, its JSON and the models.")],
+    log: LogOptions,
+    split: SplitOptions,
+    test: TestLog = None,
+    seed: Seed = 0,
+    address: Address = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train several models on one split, and report how they differ."""
+    from nextclick.recommender.folder import REPORT
+
+    comparison = nextclick.compare(logs, models, out, test=test, seed=seed, address=address, **_given(log, split))
+    if as_json:
+        print(comparison.model_dump_json())
+    else:
+        print_comparison(comparison)
+        print(f"Report: {out / REPORT}")
 
 
 @with_options(log=LogOptions)
@@ -135,10 +163,3 @@ def serve(
 
 def _given(*groups: BaseModel) -> dict[str, Any]:
     return {name: value for group in groups for name, value in group.model_dump(exclude_unset=True).items()}
-
-
-def _setting(change: str) -> tuple[str, Any]:
-    name, equals, text = change.partition("=")
-    if not equals:
-        raise UserError(f"--set takes KEY=VALUE, not {change!r}.")
-    return name.strip().replace("-", "_"), None if text.strip().lower() in ("none", "null") else text.strip()

@@ -16,7 +16,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, inspect, commands.prepare, commands.train, commands.evaluate, commands.recommend, commands.serve):
+for command in (
+    demo,
+    inspect,
+    commands.prepare,
+    commands.train,
+    commands.evaluate,
+    commands.compare,
+    commands.recommend,
+    commands.serve,
+):
     app.command()(command)
 
 

@@ -1,8 +1,12 @@
 """Results, as plain text."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from nextclick.recommender.card import Evaluation, metric_text
+
+if TYPE_CHECKING:
+    from nextclick.experiments.comparison import Comparison
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -18,6 +22,20 @@ def print_evaluation(evaluation: Evaluation) -> None:
     print(f"Data: {evaluation.examples:,} examples, {unknown}; fingerprint {evaluation.fingerprint}")
     if evaluation.already_learned:
         print("The model has learned from these very sessions, so the figures flatter it.")
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    names = [*comparison.main_metrics, *comparison.other_metrics]
+    rows = [["Model", *names, "Training", "One call"]]
+    for result in comparison.results:
+        margins = {name: f" ±{50 * (high - low):.2f}" for name, (low, high) in result.intervals.items()}
+        cells = [metric_text(name, result.metrics[name]) + margins.get(name, "") for name in names]
+        rows.append([result.label, *cells, f"{result.training_seconds:,.1f} s", f"{result.call_milliseconds:.2f} ms"])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for label, *cells in rows:
+        print(label.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="   ")
+    print(f"Protocol: {comparison.protocol}")
+    print(f"Data: {comparison.periods['test'].examples:,} examples; fingerprint {comparison.fingerprint}")
 
 
 def print_recommendations(items: Iterable[tuple[str, float]]) -> None:

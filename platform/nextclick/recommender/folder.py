@@ -21,6 +21,7 @@ from nextclick_models.registry import MODELS, model_type
 
 CURRENT = "current.json"
 VERSIONS = "versions"
+REPORT = "report.html"  # of the latest training run
 CARD, WEIGHTS, ITEMS, USERS = "model.json", "weights.safetensors", "items.parquet", "users.parquet"
 
 

@@ -89,16 +89,19 @@ class Recommender:
 
         banned = [excluded.union(session) if exclude_seen else excluded for session in known]
         ranking = rank(self.model, prefixes, k + max(map(len, banned), default=0), among)
+        fallbacks = (~self.model.can_answer(prefixes)).tolist()
         with _garbage_collection_paused():
-            return [self._answer(*row, k) for row in zip(texts, ranking.items, ranking.scores, banned, strict=True)]
+            return [self._answer(*row, k) for row in zip(texts, *ranking, banned, fallbacks, strict=True)]
 
-    def _answer(self, session: list[str], items: Ints, scores: Floats, banned: set[int], k: int) -> Recommendations:
+    def _answer(
+        self, session: list[str], items: Ints, scores: Floats, banned: set[int], fallback: bool, k: int
+    ) -> Recommendations:
         if banned:
             allowed = [item not in banned for item in items.tolist()]
             items, scores = items[allowed], scores[allowed]
         pairs = zip(map(self.items.ids.__getitem__, items[:k].tolist()), scores[:k].tolist(), strict=True)
         unknown = [text for text in session if text not in self.items.numbers]
-        return Recommendations(map(_from_pair, pairs), len(unknown) == len(session), list(dict.fromkeys(unknown)))
+        return Recommendations(map(_from_pair, pairs), fallback, list(dict.fromkeys(unknown)))
 
     def _users(self, user_ids: Sequence[Id | None] | None, sessions: int) -> list[int] | None:
         if user_ids is None:

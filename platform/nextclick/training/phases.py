@@ -8,6 +8,7 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import torch
 
 from nextclick.datasets.batches import Feed, feed_in_process
@@ -92,11 +93,14 @@ class Training:
         for phase in self._phases_of(period):
             phase()
 
-    def publish(self, folder: Path, card: ModelCard) -> int:
+    def ids(self) -> tuple[pa.Array, pa.Array]:
+        """The items and users that the finished model knows."""
         size, dataset = self._size(self.learned[-1]), self.job.dataset
-        items, users = dataset.item_ids()[: size.items], dataset.user_ids()[: size.users]
+        return dataset.item_ids()[: size.items], dataset.user_ids()[: size.users]
+
+    def publish(self, folder: Path, card: ModelCard) -> int:
         extras = {BREAKDOWN: self.breakdown.model_dump_json().encode()} if self.breakdown else {}
-        return publish(folder, self.model, card, items, users, extras)
+        return publish(folder, self.model, card, *self.ids(), extras)
 
     @property
     def breakdown(self) -> Breakdown | None:

@@ -11,6 +11,13 @@ from nextclick_models.registry import MODELS, model_type
 RECIPES = ("default", "paper")
 
 
+def setting_of(change: str) -> tuple[str, str | None]:
+    name, equals, text = change.partition("=")
+    if not equals:
+        raise UserError(f"A setting is given as KEY=VALUE, not {change!r}.")
+    return name.strip().replace("-", "_"), None if text.strip().lower() in ("none", "null") else text.strip()
+
+
 def resolve_settings(model: str, recipe: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     if model not in MODELS:
         raise UserError(f"There is no model {model!r}. Choose from {', '.join(MODELS)}.")

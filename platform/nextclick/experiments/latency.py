@@ -1,0 +1,29 @@
+"""How long one recommendation takes."""
+
+import statistics
+import time
+
+import numpy as np
+
+from nextclick.datasets.folder import Dataset
+from nextclick.recommender.recommender import Recommender
+from nextclick_models.sessions import UNKNOWN
+
+_CALLS = 200
+_MOST_SECONDS = 1.0
+
+
+def call_milliseconds(recommender: Recommender, dataset: Dataset) -> float:
+    """The median `recommend` call on questions of the test period. The first call, which warms up, is left out."""
+    sessions = dataset.sessions(max(dataset.manifest.periods["test"].shards, key=lambda shard: shard.examples))
+    prefixes = sessions.whole().latest(0) if dataset.manifest.unordered else sessions.examples()[0]
+    item_ids, user_ids, seconds = dataset.item_ids(), dataset.user_ids(), []
+    for row in np.random.default_rng(0).integers(len(prefixes), size=1 + _CALLS):
+        items = item_ids.take(prefixes.items[prefixes.starts[row] : prefixes.ends[row]]).to_pylist()
+        user = None if prefixes.users[row] == UNKNOWN else user_ids[prefixes.users[row]].as_py()
+        started = time.perf_counter()
+        recommender.recommend(items, user_id=user)
+        seconds.append(time.perf_counter() - started)
+        if sum(seconds[1:]) > _MOST_SECONDS:
+            break
+    return 1000 * statistics.median(seconds[1:])

@@ -1,0 +1,39 @@
+"""What the slow, literal versions of the layers share."""
+
+import torch
+
+from nextclick_models.neural import as_batch
+from nextclick_models.sessions import Prefixes
+
+SESSIONS = [[1, 2, 3, 3, 2, 2, 4], [5], [0, 1, 0, 1, 0, 2, 0], [4, 4]]
+DIM = 4
+TABLE = torch.randn(6, DIM, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+
+def randomised(module):
+    torch.manual_seed(1)
+    for name, value in module.double().state_dict().items():
+        if value.is_floating_point():
+            value.uniform_(0.5 if "running_var" in name else -1, 1)
+    return module.eval()
+
+
+def run(module, collate, sessions=SESSIONS):
+    batch = as_batch(collate(Prefixes.of(sessions)), torch.device("cpu"))
+    return module(TABLE[batch["items"]], batch)
+
+
+def each_node(literal, layer, sessions=SESSIONS):
+    outputs = [literal(layer, session, dict(enumerate(TABLE))) for session in sessions]
+    return torch.stack([output[item] for output in outputs for item in sorted(output)])
+
+
+def gru(cell, x, h):
+    x_reset, x_update, x_new = (cell.weight_ih @ x + cell.bias_ih).chunk(3)
+    h_reset, h_update, h_new = (cell.weight_hh @ h + cell.bias_hh).chunk(3)
+    reset, update = (x_reset + h_reset).sigmoid(), (x_update + h_update).sigmoid()
+    return (1 - update) * (x_new + reset * h_new).tanh() + update * h
+
+
+def attend(energies, values):
+    return torch.cat(energies).softmax(0) @ torch.stack(values)
