@@ -1,25 +1,38 @@
-"""Our HR@20 / MRR@20 beside the published figures. Arguments choose the runs whose description contains one."""
+"""Runs each row of the table of accuracy in docs/benchmarks.md, and writes its figure there.
 
+Arguments choose rows: each is a regular expression for "SPLIT OPTIONS".
+"""
+
+import re
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runs import row, train_on_split
+from runs import row, split_folder, train
 
-RUNS = [  # split, options, and the published figure: for two-stage, the best by any model
-    ("diginetica", "--model two-stage", "55.93 / 19.65"),
-    ("yoochoose64", "--model two-stage", "72.06 / 32.61"),
-    ("gowalla", "--model two-stage", "55.12 / 27.01"),
-    ("diginetica", "--model two-stage --workers 2", "55.93 / 19.65"),
-    ("gowalla", "--model lessr", "51.34 / 25.49"),
-    ("gowalla", "--model lessr --recipe paper", "51.34 / 25.49"),
-    ("diginetica", "--model sr-gnn", "50.73 / 17.59"),
-    ("diginetica", "--model s-pop", "21.08 / 13.69"),
-]
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+ROW = re.compile(r"^\| ([\w-]+) \| `([^`]+)` \| (\S+@\d+) / (\S+@\d+) \| ([^|]*) \|", re.MULTILINE)
+
+
+def figures(split: str, options: str, metrics: list[str]) -> str:
+    folder = split_folder(split)
+    log, test = folder / "train.parquet", folder / "test.parquet"
+    if split == "gowalla-users":
+        log, test, options = folder / "checkins.parquet", None, f"{options} --session-gap 24h"
+    with TemporaryDirectory() as out:
+        scored = train(log, Path(out), f"--model {options}", test).card.test
+    return " / ".join(f"{100 * scored.metrics[name]:.2f}" for name in metrics)
+
+
+def record(key: tuple[str, ...], ours: str) -> None:
+    page = PAGE.read_text()
+    start, end = next(found.span(5) for found in ROW.finditer(page) if found.groups()[:4] == key)
+    PAGE.write_text(page[:start] + ours + page[end:])
+
 
 if __name__ == "__main__":
-    row("Split", "Options", "Ours", "Published")
-    for split, options, published in RUNS:
-        if any(word in f"{split} {options}" for word in sys.argv[1:] or [""]):
-            with TemporaryDirectory() as out:
-                row(split, options, train_on_split(split, Path(out), options).accuracy(), published)
+    for split, options, *metrics, _ in ROW.findall(PAGE.read_text()):
+        if any(re.search(pattern, f"{split} {options}") for pattern in sys.argv[1:] or [""]):
+            ours = figures(split, options, metrics)
+            record((split, options, *metrics), ours)
+            row(split, options, " / ".join(metrics), ours)

@@ -14,10 +14,6 @@ class Run(NamedTuple):
     seconds: float
     peak_bytes: int
 
-    def accuracy(self) -> str:
-        assert self.card.test
-        return " / ".join(f"{100 * self.card.test.metrics[name]:.2f}" for name in ("HR@20", "MRR@20"))
-
 
 def split_folder(name: str) -> Path:
     if "NEXTCLICK_DATA" not in os.environ:
@@ -29,11 +25,6 @@ def train(log: Path, out: Path, options: str = "", test: Path | None = None) -> 
     tested = ["--test", test] if test else []
     run = measure([sys.executable, "-m", "nextclick", "train", log, *tested, "--out", out, "--json", *options.split()])
     return Run(ModelCard.model_validate_json(run.stdout), run.seconds, run.peak_bytes)
-
-
-def train_on_split(name: str, out: Path, options: str = "") -> Run:
-    folder = split_folder(name)
-    return train(folder / "train.parquet", out, options, folder / "test.parquet")
 
 
 def row(*cells: object) -> None:

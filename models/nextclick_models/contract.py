@@ -49,6 +49,7 @@ class Model(nn.Module, Generic[S]):
     settings_type: ClassVar[type[Settings]] = Settings
     paper_recipe: ClassVar[dict[str, Any]] = {}  # where the authors' settings differ from the defaults
     takes_unordered: ClassVar[bool] = False  # it can learn from users' sets of items
+    learns_online: ClassVar[bool] = True  # it can take in a few sessions without going over the earlier ones
 
     clicks: Tensor  # [items]
 

@@ -16,6 +16,7 @@ from nextclick_models.srgnn import SrGnn
 
 
 class GcrnnSettings(NeuralSettings, frozen=True):
+    learning_rate: float = Field(0.001, gt=0)
     terms: int = Field(2, ge=1, le=8)  # K, of the Chebyshev polynomial
     pooling: Literal["sum", "mean"] = "mean"
     convolution: bool = True  # the paper's two ablations

@@ -13,6 +13,7 @@ from nextclick_models.sessions import Arrays, Prefixes
 
 class GruSettings(NeuralSettings, frozen=True):
     run_length: int = Field(4, ge=1)
+    learning_rate: float = Field(0.001, gt=0)
 
 
 class GruEncoder(nn.Module):

@@ -29,10 +29,15 @@ class Negatives(NamedTuple):
 
 
 def sampled_softmax(
-    queries: Tensor, target_vectors: Tensor, targets: Tensor, negative_vectors: Tensor, negatives: Negatives
+    queries: Tensor,
+    target_vectors: Tensor,
+    targets: Tensor,
+    negative_vectors: Tensor,
+    negatives: Negatives,
+    target_bias: Tensor | float = 0,
 ) -> Tensor:
     """`full_softmax` with its sum over the other items estimated, without bias, from shared negatives."""
-    own = (queries * target_vectors).sum(1)
+    own = (queries * target_vectors).sum(1) + target_bias
     column = torch.searchsorted(negatives.items, targets).clamp(max=len(negatives.items) - 1)
     drawn = negatives.items[column] == targets
     return _SoftmaxAgainst.apply(own, queries, negative_vectors, negatives.log_weights, column, drawn)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nextclick_models.contract import Model, Settings, Size, padded
-from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes
+from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions
 
 Batch = dict[str, Tensor]
 
@@ -103,6 +104,22 @@ class NeuralModel(Model[N]):
             self.user_squared_gradients = padded(self.user_squared_gradients, 1 + size.users)
         super().grow(size)
 
+    def place_new_items(self, sessions: Sessions, first_new: int) -> None:
+        """Start each new item near the known items that it was clicked with."""
+        owner, new = np.arange(len(sessions)).repeat(sessions.lengths), sessions.items >= first_new
+        known = ~new & np.isin(owner, owner[new])
+        mates, mate_owner, items, item_owner = (
+            torch.from_numpy(array).to(self.table.device)
+            for array in (sessions.items[known], owner[known], sessions.items[new], owner[new])
+        )
+        means = self.table.new_zeros(len(sessions), self.settings.dim)
+        means.index_add_(0, mate_owner, self.table[mates] / mate_owner.bincount()[mate_owner, None])
+        shares = items.bincount()[items, None].reciprocal()
+        self.table[first_new:] = self.within_norm(
+            self.table.index_add_(0, items, means[item_owner] * shares)[first_new:]
+        )
+        self.eval()
+
     def within_norm(self, rows: Tensor) -> Tensor:
         limit = self.settings.item_max_norm
         return rows if limit is None else rows * (limit / rows.norm(dim=1, keepdim=True)).clamp(max=1)
@@ -133,8 +150,12 @@ class NeuralModel(Model[N]):
         return self.as_queries(self.encoder(self.vectors.index_select(0, batch["items"]), batch))
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
-        vectors = self.vectors if among is None else self.vectors[torch.from_numpy(among)]
-        return (self.queries(prefixes) @ vectors.T).cpu().numpy()
+        if (
+            among is not None and 4 * len(among) < self.item_count
+        ):  # else copying their vectors costs more than it saves
+            return (self.queries(prefixes) @ self.vectors[torch.from_numpy(among)].T).cpu().numpy()
+        scores = (self.queries(prefixes) @ self.vectors.T).cpu().numpy()
+        return scores if among is None else scores.take(among, 1)
 
 
 def as_batch(arrays: Arrays, device: torch.device) -> Batch:

@@ -23,10 +23,10 @@ class SessionKnnSettings(Settings, frozen=True):
     item_sessions: int = Field(1000, ge=1, le=100_000)  # the latest sessions of each item that are compared
     max_clicks: int = Field(20, ge=1, le=1000)
     click_decay: float = Field(0.7, gt=0, le=1)  # for each click back in the session
-    distance_decay: float = Field(0.8, gt=0, le=1)  # for each click between a neighbour's item and the shared one
+    distance_decay: float = Field(0.7, gt=0, le=1)  # for each click between a neighbour's item and the shared one
     horizon: float | None = Field(None, gt=0)  # the unit of recency, on the log's clock; None takes it from the log
     recency_horizons: float = Field(8.0, gt=0)  # a neighbour this old counts 1 / e
-    shared_weight: float = Field(0.5, gt=0)  # of the vote for the shared item itself
+    shared_weight: float = Field(1.0, gt=0)  # of the vote for the shared item itself
 
     def adapted(self, profile: Profile) -> Self:
         return self.model_copy(update={"horizon": self.horizon or profile.recent_span})
@@ -66,8 +66,8 @@ class SessionKnn(VotingModel[SessionKnnSettings]):
 
     def absorb(self, summary: Arrays) -> None:
         super().absorb(summary)
-        offsets, useful = summary["offsets"], np.diff(summary["offsets"]) > 1
-        kept = Prefixes(summary["sequence"], offsets[:-1], offsets[1:], summary["users"])[useful].latest(_STORED_CLICKS)
+        sessions = Prefixes(*(summary[key] for key in ("sequence", "starts", "ends", "users")))
+        kept = sessions[useful := sessions.lengths > 1].latest(_STORED_CLICKS)
         for name, new in ("items", kept.clicks()[0]), ("lengths", kept.lengths), ("clock", summary["clock"][useful]):
             old = getattr(self, name)
             setattr(self, name, torch.cat([old, torch.from_numpy(new).to(old)]))

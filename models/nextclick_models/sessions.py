@@ -1,7 +1,7 @@
 """Ragged sessions and their prefixes, in NumPy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -81,11 +81,18 @@ class Sessions:
     offsets: Ints
     users: Ints
     clock: NDArray[np.float64]  # when each ended: in seconds, or its place in the log where that has no times
+    earlier: Bools | None = None  # the clicks that a model has taken in already, and that are here as context
 
     @classmethod
     def of(cls, sessions: Sequence[Sequence[int]], users: Sequence[int] | None = None, start: float = 0) -> "Sessions":
         whole = Prefixes.of(sessions, users)
         return cls(whole.items, offsets_of(whole.lengths), whole.users, start + np.arange(len(sessions), dtype=float))
+
+    @classmethod
+    def join(cls, parts: Sequence["Sessions"]) -> "Sessions":
+        fields = zip(*((part.items, part.lengths, part.users, part.clock, part.fresh) for part in parts), strict=True)
+        items, lengths, users, clock, fresh = map(np.concatenate, fields)
+        return cls(items, offsets_of(lengths), users, clock, ~fresh)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -94,21 +101,42 @@ class Sessions:
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
 
+    @property
+    def fresh(self) -> Bools:
+        return np.ones(len(self.items), bool) if self.earlier is None else ~self.earlier
+
+    @property
+    def example_counts(self) -> Ints:
+        return self.per_session(self.fresh) - self.fresh[self.offsets[:-1]]
+
+    def per_session(self, marked: Bools) -> Ints:
+        """How many of each session's clicks are marked."""
+        return np.diff(offsets_of(marked.astype(np.int64))[self.offsets])
+
+    def __getitem__(self, rows: NDArray) -> "Sessions":
+        lengths = self.lengths[rows]
+        clicks, _ = spread(self.offsets[:-1][rows], lengths)
+        earlier = None if self.earlier is None else self.earlier[clicks]
+        return Sessions(self.items[clicks], offsets_of(lengths), self.users[rows], self.clock[rows], earlier)
+
     def whole(self) -> Prefixes:
         return Prefixes(self.items, self.offsets[:-1], self.offsets[1:], self.users)
 
     def distinct_items(self) -> tuple[Ints, Ints]:
-        """Each pair of a session and one of its items, once."""
-        pairs = np.unique(np.arange(len(self)).repeat(self.lengths) << 32 | self.items)
+        """Each pair of a session and one of its items, once, unless an earlier click has made it."""
+        every = np.arange(len(self)).repeat(self.lengths) << 32 | self.items
+        pairs = np.setdiff1d(every, every[~self.fresh])
         return pairs >> 32, pairs & 0xFFFFFFFF
 
     def translate(self, items: Ints, users: Ints) -> "Sessions":
         """The same sessions in another vocabulary, given each id's number there, or UNKNOWN."""
-        return Sessions(items[self.items], self.offsets, np.append(users, UNKNOWN)[self.users], self.clock)
+        return replace(self, items=items[self.items], users=np.append(users, UNKNOWN)[self.users])
 
     def examples(self) -> tuple[Prefixes, Ints]:
-        """Each click after a session's first as a target, with the known items before it as its prefix."""
+        """Each fresh click after a session's first as a target, with the known items before it as its prefix."""
         targets, session = spread(self.offsets[:-1] + 1, self.lengths - 1)
+        if self.earlier is not None:
+            targets, session = targets[fresh := ~self.earlier[targets]], session[fresh]
         known = self.items != UNKNOWN
         known_before = offsets_of(known.astype(np.int64))
         starts = known_before[self.offsets[session]]

@@ -85,6 +85,7 @@ class SrGnn(NeuralModel[SrGnnSettings]):
         "batch_size": 100,
         "schedule": "tenth-every-3",
         "weight_decay": 1e-5,
+        "warm_rate": 0.15,  # near the rate at which the best epoch ends
     }
 
     def __init__(self, settings: SrGnnSettings) -> None:

@@ -8,10 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nextclick.api import compare, evaluate, prepare, train
+    from nextclick.api import compare, evaluate, prepare, replay, train
     from nextclick.errors import UserError
-    from nextclick.recommender.folder import load
+    from nextclick.online.export import export_events
+    from nextclick.recommender.folder import load, rollback
     from nextclick.recommender.recommender import Recommendation, Recommendations, Recommender
+    from nextclick.serving.offline import recommend_to_file
     from nextclick.serving.server import serve
 
 __all__ = [
@@ -21,18 +23,24 @@ __all__ = [
     "UserError",
     "compare",
     "evaluate",
+    "export_events",
     "load",
     "prepare",
+    "recommend_to_file",
+    "replay",
+    "rollback",
     "serve",
     "train",
 ]
 
 # Each name is imported on first use, so that `load` needs no Ray and `--help` no PyTorch.
 _HOMES = {
-    **dict.fromkeys(["compare", "evaluate", "prepare", "train"], "api"),
+    **dict.fromkeys(["compare", "evaluate", "prepare", "replay", "train"], "api"),
     **dict.fromkeys(["Recommendation", "Recommendations", "Recommender"], "recommender.recommender"),
     "UserError": "errors",
-    "load": "recommender.folder",
+    **dict.fromkeys(["load", "rollback"], "recommender.folder"),
+    "export_events": "online.export",
+    "recommend_to_file": "serving.offline",
     "serve": "serving.server",
 }
 

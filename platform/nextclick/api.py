@@ -3,27 +3,31 @@
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from nextclick.datasets.choices import already_prepared, choose
 from nextclick.datasets.destination import check_destination
 from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare as prepare_on_ray
-from nextclick.errors import UserError
+from nextclick.errors import UserError, parsed
 from nextclick.evaluation.protocol import CUTOFFS
 from nextclick.evaluation.workers import evaluate_on_ray
 from nextclick.experiments.comparison import Comparison
 from nextclick.experiments.entries import entries_of
-from nextclick.experiments.folder import RESULTS, TRAINED, comparison_scratch
+from nextclick.experiments.folder import TRAINED, scratch_in
+from nextclick.experiments.replay import Replay, replay_on_ray
 from nextclick.experiments.report import write_report
 from nextclick.experiments.runs import BASELINE, baseline, published, train_side_by_side
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Source
+from nextclick.online.options import Strategy, UpdateOptions
+from nextclick.online.update import require_updatable
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.files import write_whole
-from nextclick.recommender.folder import REPORT, load
+from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
+from nextclick.recommender.versions import REPORT
 from nextclick.runtime.capacity import retire_idle_workers
 from nextclick.runtime.private import ray_is_on_loopback
 from nextclick.runtime.session import ray_session
@@ -115,7 +119,7 @@ def compare(
     out, entries = Path(out).resolve(), entries_of(models)
     _require_range("seed", seed, 0, 2**32 - 1)
     obtain = _plan(source, test, options, [entry.model for entry in entries])
-    with comparison_scratch(out) as scratch, progress_bars(progress) as watcher:
+    with scratch_in(out, "comparison.json") as scratch, progress_bars(progress) as watcher:
         watcher(Progress(activity="start Ray"))
         with ray_session(address):
             dataset = obtain(scratch / "dataset", watcher)
@@ -123,19 +127,67 @@ def compare(
                 raise UserError("There is nothing to compare on: the test period is empty.")
             watcher(Progress(activity="data", result=dataset.describe()))
             watcher(Progress(activity="train"))
+            jobs = {e.label: (Job(dataset, e.model, e.settings, seed), out / TRAINED / e.folder_name) for e in entries}
             reports = ProgressFile(scratch / "progress.jsonl")
             with reports.relayed_to(watcher):
-                failures = train_side_by_side(entries, dataset, seed, out / TRAINED, reports)
-        folders = {e.label: out / TRAINED / e.folder_name for e, no in zip(entries, failures, strict=True) if not no}
+                failures = dict(zip(jobs, train_side_by_side(jobs, reports), strict=True))
+        folders = {label: folder for label, (_, folder) in jobs.items() if not failures[label]}
         if folders:
             scored = [published(label, folder, load(folder)) for label, folder in folders.items()]
             comparison = Comparison.of(_name(source), dataset, scored)
-            write_whole(out / RESULTS, comparison.model_dump_json(indent=2).encode())
+            write_whole(out / "comparison.json", comparison.model_dump_json(indent=2).encode())
             write_report(out, comparison)
-    if any(failures):
+    if any(failures.values()):
         others = f"\nThe other models are in {out / REPORT}." * bool(folders)
-        raise UserError("\n".join(map(str, filter(None, failures))) + others)
+        raise UserError("\n".join(map(str, filter(None, failures.values()))) + others)
     return comparison
+
+
+def replay(
+    source: Source,
+    out: str | Path,
+    *,
+    model: str = DEFAULT_MODEL,
+    strategies: str | Sequence[str] = ("full", "static"),
+    chunks: int = 5,
+    seeds: int = 1,
+    address: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Replay:
+    """Train on a log's first 60%, learn the rest online, and write report.html and replay.json to the folder `out`.
+
+    `model` is as for `compare`. `options` are those of `prepare`, and the fields of `UpdateOptions`.
+    """
+    out, (entry,) = Path(out).resolve(), entries_of([model])
+    require_updatable(entry.model)
+    _require_range("chunks", chunks, 2, 10_000)
+    _require_range("seeds", seeds, 1, 100)
+    chosen = _strategies(strategies)
+    of_update = parsed(UpdateOptions, {name: options.pop(name) for name in UpdateOptions.model_fields.keys() & options})
+    if not already_prepared(source, None, options):
+        options = {"test_share": 0.4, "validation_share": 0.05} | options
+    obtain = _plan(source, None, options, [entry.model])
+    with scratch_in(out, "replay.json") as scratch, progress_bars(progress) as watcher:
+        watcher(Progress(activity="start Ray"))
+        with ray_session(address):
+            dataset = obtain(scratch / "dataset", watcher)
+            watcher(Progress(activity="data", result=dataset.describe()))
+            watcher(Progress(activity="train and replay"))
+            reports = ProgressFile(scratch / "progress.jsonl")
+            with reports.relayed_to(watcher):
+                tracks = replay_on_ray(dataset, entry, chosen, of_update, chunks, seeds, scratch, reports)
+        result = Replay(
+            data=_name(source),
+            fingerprint=dataset.manifest.fingerprint,
+            model=entry.label,
+            offline_examples=dataset.examples("train") + dataset.examples("validation"),
+            options=of_update,
+            tracks=tracks,
+        )
+        write_whole(out / "replay.json", result.model_dump_json(indent=2).encode())
+        write_report(out, result)
+    return result
 
 
 def evaluate(
@@ -184,6 +236,14 @@ def _plan(
         return prepare_on_ray(source, folder, log=log, split=split, test=test)
 
     return obtain
+
+
+def _strategies(given: str | Sequence[str]) -> list[Strategy]:
+    known = {strategy: strategy for strategy in get_args(Strategy)}
+    names = [name.strip() for name in given.split(",")] if isinstance(given, str) else list(given)
+    if not names or set(names) - {*known, "all"}:
+        raise UserError(f"Strategies are all, or some of {', '.join(known)}; not {given!r}.")
+    return [known[name] for name in (known if "all" in names else dict.fromkeys(names))]
 
 
 def _name(source: Source) -> str:

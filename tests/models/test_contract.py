@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from nextclick.recommender.folder import load
+from nextclick.recommender.recommender import Query
 from nextclick.recommender.scoring import rank
 from nextclick.training.next_item import NextItemLearner
 from nextclick.training.phases import Job, Training
@@ -103,6 +104,26 @@ def test_any_k_and_any_filter_cut_one_order(model, session):
     both = model.recommend(session, 50, candidates=allowed, exclude=excluded, exclude_seen=True)
     assert_same(both, [pair for pair in unseen if pair.item_id in allowed])
     assert model.recommend(session, candidates=["new"]) == []
+
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.05])
+def test_each_query_of_a_batch_has_its_own_filters_and_only_available_items(model, share, monkeypatch):
+    monkeypatch.setattr("nextclick.recommender.filtering._SHALLOW", 8)
+    available, some = np.random.default_rng(0).random(CYCLE) < share, [sku(n) for n in range(0, CYCLE, 2)]
+    filters = [
+        (3,),
+        (5, True),
+        (40,),
+        (4, False, some),
+        (4, True, (), some),
+        (4, False, (), some[5:]),
+        (4, False, (), []),
+    ]
+    queries = [Query(session, None, *own) for session in [SESSIONS[1], []] for own in filters]
+    for query, found in zip(queries, model.answer(queries, available), strict=True):
+        banned = {*query.exclude, *query.items[: 99 * query.exclude_seen], *np.array(model.items.ids)[~available]}
+        allowed = set(model.items.ids if query.candidates is None else query.candidates) - banned
+        assert_same(found, [pair for pair in model.recommend(query.items, CYCLE) if pair.item_id in allowed][: query.k])
 
 
 def test_the_vocabulary_can_grow(model):

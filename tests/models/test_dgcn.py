@@ -18,7 +18,8 @@ ITEMS = 6  # the last has no user
 
 def counted(**changes):
     torch.manual_seed(0)
-    settings = {"dim": 3, "depth": 3, "nodes": "users", "item_deviation": 0.5, "cosine_scale": None} | changes
+    settings = {"dim": 3, "depth": 3, "nodes": "users", "item_deviation": 0.5, "cosine_scale": None}
+    settings |= {"popularity_weight": 0} | changes
     model = DgcnHn(DgcnSettings(**settings))
     model.grow(Size(ITEMS, len(SETS)))
     model.absorb(model.summariser()(Sessions.of(SETS, range(len(SETS)))))
@@ -65,11 +66,11 @@ def test_the_convolution_and_its_gradient(changes):
 
 
 def test_a_user_gets_the_scores_of_their_own_node_with_their_items_last():
-    model = counted()
+    model, priors = counted(popularity_weight=0.5), 0.5 * np.log([2, 4, 1, 3, 1, 1])
     vectors = literal(torch.cat([model.table, model.node_table]), model.settings).numpy()
     for user, scores in enumerate(model.scores(Prefixes.of([[]] * len(SETS), range(len(SETS))))):
         held = np.isin(np.arange(ITEMS), SETS[user])
-        assert scores[~held] == pytest.approx((vectors[:ITEMS] @ vectors[ITEMS + user])[~held], abs=1e-4)
+        assert scores[~held] == pytest.approx((vectors[:ITEMS] @ vectors[ITEMS + user] + priors)[~held], abs=1e-4)
         assert scores[held].max() < scores[~held].min()
 
 

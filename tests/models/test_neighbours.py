@@ -36,7 +36,9 @@ def test_item_knn():
 
 @pytest.mark.parametrize(("neighbours", "item_sessions"), [(100, 100), (5, 100), (100, 3)])
 def test_session_knn(neighbours, item_sessions):
-    settings = SessionKnnSettings(neighbours=neighbours, item_sessions=item_sessions, horizon=10, recency_horizons=3)
+    settings = SessionKnnSettings(
+        neighbours=neighbours, item_sessions=item_sessions, horizon=10, recency_horizons=3, shared_weight=0.5
+    )
     for question, found in zip(QUESTIONS, scores(SessionKnn(settings)), strict=True):
         similarity, shared, expected = Counter(), {}, np.zeros(ITEMS)
         for item in dict.fromkeys(question[::-1]):

@@ -50,7 +50,11 @@ def test_publishing_again_adds_a_version_and_keeps_the_old_one(tmp_path):
     publish_small_model(tmp_path, "pop")
     assert (nextclick.load(tmp_path).version, nextclick.load(tmp_path).card.model) == (2, "pop")
     assert nextclick.load(tmp_path, 1).card.model == "s-pop"
-    assert {path.suffix for path in tmp_path.rglob("*") if path.is_file()} == {".json", ".parquet", ".safetensors"}
+    assert {path.suffix for path in tmp_path.rglob("*") if path.is_file()} - {""} == {
+        ".json",
+        ".parquet",
+        ".safetensors",
+    }
 
 
 @pytest.mark.parametrize("file", ["model.json", "weights.safetensors", "items.parquet", "users.parquet"])
@@ -61,6 +65,30 @@ def test_a_damaged_version_is_refused(tmp_path, file, missing):
     path.unlink() if missing else path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(UserError, match=r"000001.*(damaged|No such file)"):
         nextclick.load(tmp_path)
+
+
+def test_one_changed_bit_is_noticed(tmp_path):
+    publish_small_model(tmp_path)
+    path = tmp_path / "versions/000001/weights.safetensors"
+    path.write_bytes(path.read_bytes()[:-1] + bytes([path.read_bytes()[-1] ^ 1]))
+    with pytest.raises(UserError, match=r"weights.safetensors has changed"):
+        nextclick.load(tmp_path)
+
+
+def test_rollback_retraces_the_versions_that_were_current(tmp_path):
+    for _ in range(2):
+        publish_small_model(tmp_path)
+    assert nextclick.rollback(tmp_path) == 1
+    assert publish_small_model(tmp_path).version == 3
+    assert nextclick.rollback(tmp_path) == 1
+    with pytest.raises(UserError, match="no version before 1"):
+        nextclick.rollback(tmp_path)
+    with pytest.raises(UserError, match=r"no version 7. It has 1, 2, 3"):
+        nextclick.rollback(tmp_path, 7)
+    (tmp_path / "versions/000003/items.parquet").unlink()
+    with pytest.raises(UserError, match="damaged"):
+        nextclick.rollback(tmp_path, 3)
+    assert nextclick.rollback(tmp_path, 2) == nextclick.load(tmp_path).version == 2
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):

@@ -22,6 +22,7 @@ class _Propagated(NamedTuple):
     states: list[Tensor]  # the items' at each layer
     vectors: Tensor
     degrees: Tensor
+    priors: Tensor
 
 
 class DgcnHn(Model[DgcnSettings]):
@@ -32,8 +33,13 @@ class DgcnHn(Model[DgcnSettings]):
 
     settings_type = DgcnSettings
     takes_unordered = True
+    learns_online = False
     paper_recipe: ClassVar[dict[str, Any]] = {
+        "depth": 10,
+        "item_deviation": 0.007,  # Xavier's, for some 40,000 rows
+        "smoothing_steps": 0,
         "cosine_scale": None,
+        "popularity_weight": 0.0,
         "loss": "bpr",
         "penalty": 1e-4,
         "epochs": 1000,
@@ -80,15 +86,37 @@ class DgcnHn(Model[DgcnSettings]):
         self._propagated = None
         return super().train(mode)
 
-    def edges(self) -> Edges:
+    def edges(self, normalisation: str | None = None) -> Edges:
         """Of the whole graph, in which items come first and the other nodes after them."""
         nodes, items = (self.pairs >> 32) + self.item_count, self.pairs & 0xFFFFFFFF
         degrees = torch.bincount(torch.cat([items, nodes]), minlength=self.item_count + len(self.node_table))
-        return Edges(degrees, torch.cat([nodes[items.argsort(stable=True)], items]), degrees, self.settings)
+        return Edges(
+            degrees,
+            torch.cat([nodes[items.argsort(stable=True)], items]),
+            degrees,
+            normalisation or self.settings.normalisation,
+        )
 
     def as_vectors(self, rows: Tensor) -> Tensor:
         scale = self.settings.cosine_scale
         return rows if scale is None else unit(rows) * scale**0.5
+
+    def priors(self) -> Tensor:
+        return self.settings.popularity_weight * self.clicks.clamp(min=1).log()
+
+    def smooth(self) -> None:
+        """Turn random embeddings towards the graph's leading eigenvectors, which gradient steps would find slowly."""
+        embeddings, edges = torch.cat([self.table, self.node_table]), self.edges("symmetric")
+        if not self.settings.smoothing_steps or self.item_count < 2 * self.settings.dim:
+            return  # so few items have too few eigenvectors to leave out
+        for _ in range(self.settings.smoothing_steps):
+            for _ in range(2):
+                embeddings = embeddings + edges.sums(embeddings)[0]
+            embeddings = torch.linalg.qr(embeddings).Q.contiguous()
+        embeddings = unit(embeddings) * self.settings.item_deviation * self.settings.dim**0.5
+        self.table, self.node_table = (
+            part.clone() for part in embeddings.split([self.item_count, len(self.node_table)])
+        )
 
     def can_answer(self, prefixes: Prefixes) -> Bools:
         return (prefixes.lengths > 0) | ((prefixes.users != UNKNOWN) & self._of_users)
@@ -101,11 +129,13 @@ class DgcnHn(Model[DgcnSettings]):
         clicked, clicker = prefixes.latest(_SESSION_CLICKS).clicks()
         links = torch.from_numpy(np.unique(np.r_[holder << 32 | held, clicker << 32 | clicked])).to(device)
         degrees = torch.bincount(links >> 32, minlength=len(prefixes))
-        edges = Edges(degrees, links & 0xFFFFFFFF, whole.degrees, self.settings)
+        edges = Edges(degrees, links & 0xFFFFFFFF, whole.degrees, self.settings.normalisation)
         start = self.table.new_zeros(len(prefixes), self.settings.dim)
         start[users != UNKNOWN] = self.node_table[users[users != UNKNOWN]]
         states = list(layers(start, edges, self.settings, whole.states))
-        scores = (self.as_vectors(combined(states, self.settings)) @ whole.vectors.T).cpu().numpy()
+        scores = (
+            torch.addmm(whole.priors, self.as_vectors(combined(states, self.settings)), whole.vectors.T).cpu().numpy()
+        )
         scores[holder, held] = _HELD
         return scores if among is None else scores[:, among]
 
@@ -120,7 +150,9 @@ class DgcnHn(Model[DgcnSettings]):
             whole = layers(torch.cat([self.table, self.node_table]), self.edges(), self.settings)
             states = [state[: self.item_count].clone() for state in whole]
             degrees = torch.bincount(self.pairs & 0xFFFFFFFF, minlength=self.item_count)
-            self._propagated = _Propagated(states, self.as_vectors(combined(states, self.settings)), degrees)
+            self._propagated = _Propagated(
+                states, self.as_vectors(combined(states, self.settings)), degrees, self.priors()
+            )
         return self._propagated
 
     def _extended(self, table: Tensor, rows: int) -> Tensor:
@@ -132,4 +164,4 @@ class LightGcn(DgcnHn):
     """He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation"."""
 
     settings_type = LightGcnSettings
-    paper_recipe: ClassVar[dict[str, Any]] = DgcnHn.paper_recipe | {"item_deviation": 0.1}
+    paper_recipe: ClassVar[dict[str, Any]] = DgcnHn.paper_recipe | {"depth": 3, "item_deviation": 0.1}

@@ -13,7 +13,7 @@ from nextclick_models.neural import weighted_sums
 class Edges:
     """Each node's neighbours, end to end. The weight of v for u is |N_u|^-a |N_v|^-b."""
 
-    def __init__(self, degrees: Tensor, neighbours: Tensor, neighbour_degrees: Tensor, settings: DgcnSettings) -> None:
+    def __init__(self, degrees: Tensor, neighbours: Tensor, neighbour_degrees: Tensor, normalisation: str) -> None:
         self.neighbours, self.first = neighbours, degrees.cumsum(0) - degrees
         left = degrees.repeat_interleave(degrees).reciprocal()
         right = neighbour_degrees[neighbours].clamp(min=1).reciprocal()
@@ -24,7 +24,7 @@ class Edges:
             "right": [(right, left)],
             "symmetric": [(symmetric, symmetric)],
             "hybrid": [(symmetric, symmetric), (left - symmetric, right - symmetric)],
-        }[settings.normalisation]
+        }[normalisation]
 
     def sums(self, vectors: Tensor) -> list[Tensor]:
         return [_UndirectedSum.apply(vectors, self, *weights) for weights in self.weights]

@@ -7,7 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nextclick_models.counts import count_clicks
-from nextclick_models.sessions import Arrays, Floats, Ints, Sessions, offsets_of
+from nextclick_models.sessions import Arrays, Bools, Floats, Ints, Sessions, offsets_of
 
 # The weights of an edge a -> b.
 FORWARD = 0  # times that b came right after a
@@ -36,15 +36,18 @@ def count_edges(sessions: Sessions, recency: Floats, limit: int) -> ItemGraph:
     item_offsets = offsets_of(np.bincount(sessions.items))
     room = int(np.minimum(np.diff(item_offsets) * 2 * _WINDOW, limit).sum())
     graph = _empty(len(item_offsets) - 1, room)
-    _count(sessions.items, sessions.offsets, owner, by_item, item_offsets, recency, limit, graph)
+    _count(sessions.items, sessions.fresh, sessions.offsets, owner, by_item, item_offsets, recency, limit, graph)
     return _trimmed(graph)
 
 
 def co_occurrences(sessions: Sessions, limit: int) -> Arrays:
     """A summary with the graph, and the number of sessions that have each item."""
-    _, items = sessions.distinct_items()
+    counts, having = (
+        count_clicks(sessions),
+        np.bincount(sessions.distinct_items()[1], minlength=sessions.items.max() + 1),
+    )
     graph = count_edges(sessions, np.zeros(len(sessions), np.float32), limit)
-    return count_clicks(sessions) | graph._asdict() | {"sessions": np.unique(items, return_counts=True)[1]}
+    return counts | graph._asdict() | {"sessions": having[counts["items"]]}
 
 
 def merge(old: ItemGraph, fading: float, new: ItemGraph, limit: int) -> ItemGraph:
@@ -68,6 +71,7 @@ def _trimmed(graph: ItemGraph) -> ItemGraph:
 @njit(cache=True, nogil=True)
 def _count(
     items: Ints,
+    fresh: Bools,
     offsets: Ints,
     owner: Ints,
     by_item: Ints,
@@ -78,7 +82,7 @@ def _count(
 ) -> None:
     count = len(item_offsets) - 1
     sums, touched = np.zeros((count, CHANNELS), np.float32), np.empty(count, np.int64)
-    latest_session = np.empty(count, np.int64)
+    latest_session, touched_by = np.full(count, -1), np.full(count, -1)
     for item in range(count):
         found = 0
         for position in by_item[item_offsets[item] : item_offsets[item + 1]]:
@@ -89,11 +93,14 @@ def _count(
                 neighbour, distance = items[other], other - position
                 if distance == 0:
                     continue
-                if sums[neighbour, TOGETHER] == 0:
-                    touched[found], latest_session[neighbour] = neighbour, -1
+                first_in_session = latest_session[neighbour] != item << 32 | session
+                latest_session[neighbour] = item << 32 | session
+                if not (fresh[position] or fresh[other]):
+                    continue
+                if touched_by[neighbour] != item:
+                    touched[found], touched_by[neighbour] = neighbour, item
                     found += 1
-                if latest_session[neighbour] != session:
-                    latest_session[neighbour] = session
+                if first_in_session:
                     sums[neighbour, TOGETHER] += 1
                     sums[neighbour, RECENT_TOGETHER] += recency[session]
                 if distance == 1:
@@ -110,17 +117,18 @@ def _count(
 def _merge(old: ItemGraph, scale: Floats, new: ItemGraph, limit: int, graph: ItemGraph) -> None:
     count = len(old.offsets) - 1
     sums, touched = np.zeros((count, CHANNELS), np.float32), np.empty(count, np.int64)
+    touched_by = np.full(count, -1)
     for item in range(count):
         found = 0
         for edge in range(old.offsets[item], old.offsets[item + 1]):
-            touched[found] = old.neighbours[edge]
+            touched[found], touched_by[old.neighbours[edge]] = old.neighbours[edge], item
             for channel in range(CHANNELS):
                 sums[touched[found], channel] = old.weights[edge, channel] * scale[channel]
             found += 1
         if item + 1 < len(new.offsets):
             for edge in range(new.offsets[item], new.offsets[item + 1]):
                 neighbour = new.neighbours[edge]
-                if sums[neighbour, TOGETHER] == 0:
+                if touched_by[neighbour] != item:
                     touched[found] = neighbour
                     found += 1
                 for channel in range(CHANNELS):

@@ -39,22 +39,27 @@ def summarise(sessions: Sessions, horizon: float, neighbours: int, history: int)
 def _statistics(sessions: Sessions, age: NDArray[np.float64]) -> Floats:
     items, count = sessions.items, sessions.items.max() + 1
     owner = np.repeat(np.arange(len(sessions)), sessions.lengths)
-    statistics = np.empty((count, STATISTICS), np.float32)
+    statistics, fresh = np.empty((count, STATISTICS), np.float32), sessions.fresh
     for column, horizons in enumerate(POPULARITY_HORIZONS):
-        statistics[:, column] = np.bincount(items, np.exp(-age / horizons)[owner])
-    visits, clicks = np.unique(owner << 32 | items, return_counts=True)
-    statistics[:, SESSIONS] = np.bincount(visits & 0xFFFFFFFF)
-    statistics[:, REPEATS] = np.bincount(visits & 0xFFFFFFFF, clicks > 1)
-    again = (items[1:] == items[:-1]) & (owner[1:] == owner[:-1])
-    statistics[:, IMMEDIATE_REPEATS] = np.bincount(items[1:][again], minlength=count)
-    statistics[:, EXITS] = np.bincount(items[sessions.offsets[1:] - 1], minlength=count)
+        statistics[:, column] = np.bincount(items, np.exp(-age / horizons)[owner] * fresh)
+    statistics[:, SESSIONS:] = _habits(items, owner, count) - _habits(items[~fresh], owner[~fresh], count)
     return statistics
+
+
+def _habits(items: Ints, owner: Ints, count: int) -> Ints:
+    """[count, the columns from SESSIONS on]"""
+    visits, clicks = np.unique(owner << 32 | items, return_counts=True)
+    visited, ends = visits & 0xFFFFFFFF, np.diff(owner, append=-1) != 0
+    again = (np.diff(items, append=-1) == 0) & ~ends
+    return np.column_stack(
+        [np.bincount(c, minlength=count) for c in (visited, visited[clicks > 1], items[again], items[ends])]
+    )
 
 
 def _histories(sessions: Sessions, length: int) -> Arrays:
     """Each user's latest clicks, newest first, padded with UNKNOWN."""
     clicker = np.repeat(sessions.users, sessions.lengths)
-    newest_first = np.flatnonzero(clicker != UNKNOWN)[::-1]
+    newest_first = np.flatnonzero((clicker != UNKNOWN) & sessions.fresh)[::-1]
     order = newest_first[np.argsort(clicker[newest_first], kind="stable")]
     users, row, clicks = np.unique(clicker[order], return_inverse=True, return_counts=True)
     place = np.arange(len(order)) - offsets_of(clicks)[row]

@@ -81,7 +81,8 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
         statistics, histories = self.statistics.cpu().numpy(), self.histories.cpu().numpy()
         statistics[:, : counting.SESSIONS] *= np.exp(-elapsed / counting.POPULARITY_HORIZONS)
-        statistics[new["items"]] += new["statistics"]
+        # A session that continues takes back its exit, which a rejected update may never have added.
+        statistics[new["items"]] = np.maximum(statistics[new["items"]] + new["statistics"], 0)
         histories[new["users"]] = counting.extend_histories(histories[new["users"]], new["histories"])
         self.statistics, self.histories = (torch.from_numpy(a).to(device) for a in (statistics, histories))
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from typer import Option
 
 import nextclick
-from nextclick.cli.commands import Address
+from nextclick.cli.arguments import Address
 from nextclick.cli.output import print_evaluation, print_recommendations
 from nextclick.errors import UserError
 from nextclick.runtime.session import ray_session

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nextclick.cli import commands
+from nextclick.cli import commands, serving
 from nextclick.cli.demo import demo
 from nextclick.cli.inspect import inspect
 from nextclick.errors import UserError
@@ -17,14 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    demo,
-    inspect,
-    commands.prepare,
-    commands.train,
-    commands.evaluate,
-    commands.compare,
-    commands.recommend,
-    commands.serve,
+    *(demo, inspect, commands.prepare, commands.train, commands.evaluate, commands.compare, commands.replay),
+    *(serving.recommend, serving.serve, serving.versions, serving.rollback, serving.export),
 ):
     app.command()(command)
 

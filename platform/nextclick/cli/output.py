@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from nextclick.recommender.card import Evaluation, metric_text
+from nextclick.recommender.card import Evaluation, ModelCard, metric_text
 
 if TYPE_CHECKING:
     from nextclick.experiments.comparison import Comparison
+    from nextclick.experiments.replay import Replay
+
+_HEADLINES = ("HR@20", "MRR@20", "Recall@20")
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -31,11 +34,34 @@ def print_comparison(comparison: "Comparison") -> None:
         margins = {name: f" ±{50 * (high - low):.2f}" for name, (low, high) in result.intervals.items()}
         cells = [metric_text(name, result.metrics[name]) + margins.get(name, "") for name in names]
         rows.append([result.label, *cells, f"{result.training_seconds:,.1f} s", f"{result.call_milliseconds:.2f} ms"])
+    _print_table(rows)
+    print(f"Protocol: {comparison.protocol}")
+    print(f"Data: {comparison.periods['test'].examples:,} examples; fingerprint {comparison.fingerprint}")
+
+
+def print_replay(replay: "Replay") -> None:
+    chunks = [f"Chunk {number + 1}" for number in range(len(replay.tracks[0].runs[0]))]
+    rows = [["HR@20", *chunks, "After the first", "Against static", "MRR@20", "One update", "Rejected"]]
+    for track in replay.tracks:
+        shares = [f"{share:.2%}" for share in [*track.by_chunk("hit_rate").mean(0), track.mean("hit_rate")]]
+        costs = f"{track.update_seconds:.1f} s", str(track.rejections)
+        rows.append([track.strategy, *shares, replay.gain(track), f"{track.mean('reciprocal_rank'):.2%}", *costs])
+    _print_table(rows)
+    print(f"Each chunk is scored before it is learned from. Data fingerprint {replay.fingerprint}")
+
+
+def card_line(card: ModelCard) -> str:
+    origin = "trained" if card.events is None else f"updated from version {card.previous}, up to event {card.events:,}"
+    figures = [
+        f"{name} {share:.2%}" for name, share in (card.test.metrics if card.test else {}).items() if name in _HEADLINES
+    ]
+    return f"{card.published:%Y-%m-%d %H:%M:%S} UTC  {card.model}  {', '.join([origin, *figures])}"
+
+
+def _print_table(rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for label, *cells in rows:
         print(label.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="   ")
-    print(f"Protocol: {comparison.protocol}")
-    print(f"Data: {comparison.periods['test'].examples:,} examples; fingerprint {comparison.fingerprint}")
 
 
 def print_recommendations(items: Iterable[tuple[str, float]]) -> None:

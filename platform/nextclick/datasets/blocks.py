@@ -1,20 +1,36 @@
 """Whole-block operations on Ray Datasets of Arrow tables."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import ray
 import ray.data
 
+from nextclick.errors import UserError
 from nextclick_models.sessions import Ints, offsets_of
 
 Summary = TypeVar("Summary")
-Blocks = list[ray.ObjectRef]  # of Arrow tables
+Blocks = list[Any]  # references to Arrow tables
 
 _SUMMARIES_IN_FLIGHT = 32
+
+
+@contextmanager
+def plain_user_errors() -> Iterator[None]:
+    """Ray wraps a task's error in its own, and in its own traceback."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None and type(cause) is not UserError:
+            cause = getattr(cause, "cause", None) or cause.__cause__
+        if cause is None or cause is error:
+            raise
+        raise cause from None
 
 
 def transform(dataset: ray.data.Dataset, function: Callable[[pa.Table], pa.Table | Iterator[pa.Table]]) -> Blocks:

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from nextclick.datasets.folder import Dataset
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.presets import PRESETS
-from nextclick.errors import UserError
+from nextclick.errors import UserError, parsed
 from nextclick.logs.options import NO_COLUMN, LogOptions
 from nextclick.logs.sources import Source, check_source, lacks_header
 
@@ -51,8 +49,5 @@ def choose(
 
 def _parsed(options: Mapping[str, Any]) -> tuple[LogOptions, SplitOptions]:
     of_split = {name: value for name, value in options.items() if name in SplitOptions.model_fields}
-    try:
-        log = LogOptions.model_validate({name: value for name, value in options.items() if name not in of_split})
-        return log, SplitOptions.model_validate(of_split)
-    except ValidationError as error:
-        raise UserError.of(error) from error
+    of_log = {name: value for name, value in options.items() if name not in of_split}
+    return parsed(LogOptions, of_log), parsed(SplitOptions, of_split)

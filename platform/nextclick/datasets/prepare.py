@@ -1,8 +1,5 @@
 """A log -> a dataset folder."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import ray
 
-from nextclick.datasets.blocks import regroup, summaries, transform
+from nextclick.datasets.blocks import plain_user_errors, regroup, summaries, transform
 from nextclick.datasets.cuts import SHARD_CLICKS, Cuts, find_cuts
 from nextclick.datasets.destination import draft_of
 from nextclick.datasets.filters import Ledger, filtered
@@ -37,8 +34,6 @@ from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Log, Source
 from nextclick.logs.tally import Tally
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class _CutLog:
@@ -59,7 +54,7 @@ def prepare(
 
     With `test`, that log is the test period, and `source` is cut into train and validation only.
     """
-    with _plain_user_errors(), draft_of(out) as draft:
+    with plain_user_errors(), draft_of(out) as draft:
         main = open_on_ray(source, log)
         held_out = None if test is None else open_on_ray(test, log)
         if held_out and held_out.has_times != main.has_times:
@@ -70,15 +65,13 @@ def prepare(
 
         def sessions_of(opened: Log, options: SplitOptions) -> LogSessions:
             sessions, tally = read_sessions(opened, draft, group_clicks=shard_clicks * 3 // 2)
-            if tally.rejected:
-                logger.warning(tally.rejections())
             tallies.append(tally)
             ledger.note("bad rows", tally.rejected)
             ledger.note("other event types", tally.other_events)
             return filtered(sessions, options, ledger)
 
         of_test = split.model_copy(update={"top_items": None, "min_support": 1})  # its own counts say nothing of items
-        parts = stretches(sessions_of(main, split), held_out and sessions_of(held_out, of_test), split, ledger)
+        parts = stretches(sessions_of(main, split), sessions_of(held_out, of_test) if held_out else None, split, ledger)
         logs = [_CutLog(part.sessions, find_cuts(*part, shard_clicks)) for part in parts]
 
         items, users = _number_ids(logs, split.min_item_clicks, draft)
@@ -99,20 +92,6 @@ def prepare(
         )
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     return Dataset.open(out)
-
-
-@contextmanager
-def _plain_user_errors() -> Iterator[None]:
-    """Ray wraps a task's error in its own, and in its own traceback."""
-    try:
-        yield
-    except Exception as error:
-        cause: BaseException | None = error
-        while cause is not None and type(cause) is not UserError:
-            cause = getattr(cause, "cause", None) or cause.__cause__
-        if cause is None or cause is error:
-            raise
-        raise cause from None
 
 
 def _number_ids(logs: list[_CutLog], min_item_clicks: int, draft: Path) -> tuple[Numbering, Numbering]:

@@ -1,5 +1,6 @@
 """A log -> blocks of whole sessions, on Ray."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ from nextclick.logs.sessionise import owners, sessionise
 from nextclick.logs.sources import Log, Source, log_of, open_log
 from nextclick.logs.tally import Tally
 from nextclick_models.sessions import Ints, offsets_of
+
+logger = logging.getLogger(__name__)
 
 _PART_BITS = 40  # until every part is counted, a click's order is its part's number, then its place in that part
 
@@ -60,6 +63,8 @@ def read_sessions(log: Log, scratch: Path, group_clicks: int) -> tuple[LogSessio
         file.unlink()
     tally = Tally.sum(tallies)
     tally.check(log.name, log.options)
+    if tally.rejected:
+        logger.warning(tally.rejections())
 
     groups = math.ceil(tally.clicks / group_clicks)
     grouped = regroup(events, partial(_group_of_owner, groups), groups)

@@ -66,7 +66,7 @@ class Slices:
         for grouping, key in keys.items():
             group = np.digitize(key, grouping.bounds[1:]) if grouping.bounds else key % _BUCKETS
             sums = [np.bincount(group, values, len(grouping.bounds) or _BUCKETS) for values in (None, first, second)]
-            self.sums[grouping] = self.sums.get(grouping, 0) + np.column_stack(sums)
+            self.sums[grouping] = np.column_stack(sums).astype(float) + self.sums.get(grouping, 0)
 
     def __add__(self, other: "Slices") -> "Slices":
         both = {key: sums + other.sums.get(key, 0) for key, sums in self.sums.items()}

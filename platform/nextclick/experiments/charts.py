@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from nextclick.experiments.comparison import Comparison
+from nextclick.experiments.replay import Replay
 
 _STYLE: Any = {
     "font.size": 9.5,
@@ -40,9 +41,24 @@ def colour(place: int) -> str:
     return to_hex(matplotlib.colormaps["tab20"](2 * place % 20 + place // 10 % 2))
 
 
-def charts(comparison: Comparison) -> list[Chart]:
+def charts(report: Comparison | Replay) -> list[Chart]:
     with matplotlib.rc_context(_STYLE):
-        return [_accuracy(comparison), *_learning(comparison), _costs(comparison), *_slices(comparison)]
+        if isinstance(report, Replay):
+            return [_over_time(report)]
+        return [_accuracy(report), *_learning(report), _costs(report), *_slices(report)]
+
+
+def _over_time(replay: Replay) -> Chart:
+    figure, panels = _pair()
+    for axes, name, metric in zip(panels, ["hit_rate", "reciprocal_rank"], ["HR@20", "MRR@20"], strict=True):
+        for place, track in enumerate(replay.tracks):
+            runs = track.by_chunk(name)
+            chunks = 1 + np.arange(runs.shape[1])
+            axes.plot(chunks, runs.mean(0), label=track.strategy if axes is panels[0] else None, **_look(place))
+            axes.fill_between(chunks, runs.min(0), runs.max(0), color=colour(place), alpha=0.15, linewidth=0)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _label(axes, "Chunk", metric)
+    return _chart(figure, "Accuracy over time", "With several seeds, lines are means and bands are ranges.")
 
 
 def _accuracy(comparison: Comparison) -> Chart:

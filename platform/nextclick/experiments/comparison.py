@@ -80,8 +80,8 @@ class Comparison(BaseModel, frozen=True):
             results.append(result)
         return cls(
             data=name,
-            fingerprint=test.fingerprint,
-            protocol=test.protocol,
+            fingerprint=tested[0][1].fingerprint,
+            protocol=tested[0][1].protocol,
             unordered=dataset.manifest.unordered,
             periods={period: _size(dataset, period) for period in dataset.manifest.periods},
             steps=dataset.manifest.steps,

@@ -1,7 +1,8 @@
 """Training the models of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import ray
 import torch
@@ -10,10 +11,9 @@ from nextclick.datasets.folder import Dataset
 from nextclick.errors import UserError
 from nextclick.evaluation.breakdown import BREAKDOWN, Breakdown
 from nextclick.experiments.comparison import Scored
-from nextclick.experiments.entries import Entry
-from nextclick.recommender.folder import version_folder
 from nextclick.recommender.manifests import read_manifest
 from nextclick.recommender.recommender import Recommender
+from nextclick.recommender.versions import version_folder
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick.runtime.capacity import cpus_each, gpu_count
 from nextclick.training.phases import Job, Training
@@ -23,20 +23,18 @@ from nextclick.training.team import Team
 BASELINE = "s-pop"
 
 
-def train_side_by_side(
-    entries: Sequence[Entry], dataset: Dataset, seed: int, folder: Path, progress: ProgressFile
-) -> list[UserError | None]:
-    """A Ray task for each, with equal shares of the CPUs, so that their times can be compared."""
-    at_once = min(len(entries), gpu_count() or int(ray.cluster_resources()["CPU"]))
-    cpus, gpus = cpus_each(at_once), min(1, gpu_count())
-    task = ray.remote(num_cpus=cpus, num_gpus=gpus)(_train)
-    jobs = [Job(dataset, entry.model, entry.settings, seed) for entry in entries]
-    return ray.get(
-        [
-            task.remote(entry.label, job, folder / entry.folder_name, cpus, "cuda" if gpus else "cpu", progress)
-            for entry, job in zip(entries, jobs, strict=True)
-        ]
-    )
+def side_by_side(function: Callable[..., Any], count: int, may_use_gpus: bool = True) -> tuple[Any, int]:
+    """A Ray task of which as many run at once as there is room for, and its CPUs. Shares are equal."""
+    gpus = gpu_count() * may_use_gpus
+    cpus = cpus_each(min(count, gpus or count, int(ray.cluster_resources()["CPU"])))
+    return ray.remote(num_cpus=cpus, num_gpus=min(1, gpus))(function), cpus
+
+
+def train_side_by_side(jobs: Mapping[str, tuple[Job, Path]], progress: ProgressFile) -> list[UserError | None]:
+    """Trains each labelled job into its folder, and returns what went wrong with each."""
+    task, cpus = side_by_side(_train, len(jobs))
+    device = "cuda" if gpu_count() else "cpu"
+    return ray.get([task.remote(label, job, out, cpus, device, progress) for label, (job, out) in jobs.items()])
 
 
 def published(label: str, folder: Path, recommender: Recommender) -> Scored:

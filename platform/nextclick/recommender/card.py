@@ -1,5 +1,6 @@
 """What a model version says about itself: its settings, its data and its honest figures."""
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -37,6 +38,12 @@ class ModelCard(BaseModel, frozen=True):
     test: Evaluation | None = None  # measured before the test period was taken in
     epochs: list[Epoch] = []
     seconds: float = 0  # of counting, learning and validating
+    has_times: bool = False
+    clock: float = 0  # when the latest session that it has learned from ended, as in `Sessions`
+    events: int | None = None  # of an online update: the position in the event log that it reached
+    published: datetime | None = None
+    previous: int | None = None  # the version that it replaced
+    checksums: dict[str, int] = {}  # CRC-32, of each other file
 
 
 def metric_text(name: str, value: float) -> str:

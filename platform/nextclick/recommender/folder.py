@@ -1,76 +1,117 @@
-"""Versioned model folders. A version is written whole, then renamed into place, then made current."""
+"""Writing and opening versions. One is written whole, then renamed into place, then made current."""
 
-import tempfile
-from collections.abc import Mapping
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial, reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from nextclick.errors import UserError
-from nextclick.recommender.card import FORMAT_VERSION, ModelCard
-from nextclick.recommender.files import write_whole
-from nextclick.recommender.manifests import read_manifest
+from nextclick.recommender.card import ModelCard
+from nextclick.recommender.files import parquet_bytes, sync_folder, write_whole
 from nextclick.recommender.recommender import Recommender
+from nextclick.recommender.versions import (
+    CARD,
+    VERSIONS,
+    Current,
+    Learning,
+    cards,
+    locked,
+    read_card,
+    read_current,
+    stored_versions,
+    version_folder,
+    write_current,
+)
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick_models.contract import Model
 from nextclick_models.registry import MODELS, model_type
 
-CURRENT = "current.json"
-VERSIONS = "versions"
-REPORT = "report.html"  # of the latest training run
-CARD, WEIGHTS, ITEMS, USERS = "model.json", "weights.safetensors", "items.parquet", "users.parquet"
+WEIGHTS, ITEMS, USERS = "weights.safetensors", "items.parquet", "users.parquet"
 
 
-class _Current(BaseModel):
-    format_version: int = FORMAT_VERSION
-    version: int
+def version_files(model: Model, items: pa.Array, users: pa.Array) -> dict[str, bytes]:
+    return {
+        WEIGHTS: save({name: value.contiguous() for name, value in model.state_dict().items()}),
+        ITEMS: parquet_bytes(pa.table({"item_id": items})),
+        USERS: parquet_bytes(pa.table({"user_id": users})),
+    }
 
 
-def publish(
-    folder: Path, model: Model, card: ModelCard, items: pa.Array, users: pa.Array, extras: Mapping[str, bytes]
+def publish(folder: Path, card: ModelCard, files: Mapping[str, bytes]) -> int:
+    """Add a trained version and make it current. Earlier versions stay."""
+    with locked(folder):
+        current = None
+        with suppress(UserError):
+            current = read_current(folder)
+        learning = current.learning.model_copy(update={"reservoir": None}) if current else Learning()
+        return commit_version(folder, card, files, current, learning)
+
+
+def commit_version(
+    folder: Path, card: ModelCard, files: Mapping[str, bytes], current: Current | None, learning: Learning
 ) -> int:
-    """Add a version and make it current. Earlier versions stay. `extras` are further files, by name."""
-    versions = folder / VERSIONS
-    versions.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=versions) as scratch:
-        draft = Path(scratch, "draft")
-        draft.mkdir()
-        write_whole(draft / WEIGHTS, save({name: value.contiguous() for name, value in model.state_dict().items()}))
-        write_whole(draft / ITEMS, _parquet("item_id", items))
-        write_whole(draft / USERS, _parquet("user_id", users))
-        write_whole(draft / CARD, card.model_dump_json(indent=2).encode())
-        for name, content in extras.items():
+    """The caller holds the lock, so anything unfinished in the folder was left by a crash."""
+    uncommitted = set(stored_versions(folder)) - cards(folder).keys() if current else set()
+    for path in (folder / VERSIONS).glob(".draft-*"):
+        shutil.rmtree(path)
+    for version in uncommitted:
+        remove_version(folder, version)
+    version = 1 + max([*stored_versions(folder), (current and current.latest) or 0])
+    checksums = {name: zlib.crc32(content) for name, content in files.items()}
+    stamp = {"published": datetime.now(UTC), "previous": current and current.version, "checksums": checksums}
+    with _draft(version_folder(folder, version)) as draft:
+        for name, content in {**files, CARD: card.model_copy(update=stamp).model_dump_json(indent=2).encode()}.items():
             write_whole(draft / name, content)
-        version = 1 + max((int(path.name) for path in versions.iterdir() if path.name.isdecimal()), default=0)
-        draft.rename(version_folder(folder, version))
-    write_whole(folder / CURRENT, _Current(version=version).model_dump_json().encode())
+    write_current(folder, Current(version=version, latest=version, learning=learning))
     return version
 
 
-def current_version(folder: Path) -> int:
-    if not (folder / CURRENT).is_file():
-        reason = f"it has no {CURRENT}" if folder.exists() else "it does not exist"
-        raise UserError(f"{folder} is not a model folder: {reason}. `nextclick train LOG --out FOLDER` makes one.")
-    return read_manifest(folder / CURRENT, _Current, FORMAT_VERSION).version
+def remove_version(folder: Path, version: int) -> None:
+    """It leaves its place in one step, so that a crash leaves no half of it there."""
+    shutil.rmtree(version_folder(folder, version).rename(folder / VERSIONS / f".draft-{uuid4().hex}"))
 
 
-def read_card(folder: Path, version: int) -> ModelCard:
-    return read_manifest(version_folder(folder, version) / CARD, ModelCard, FORMAT_VERSION)
+def rollback(model: str | Path, version: int | None = None) -> int:
+    """Make a version current: by default, the one that the current one replaced. A running server follows."""
+    folder = Path(model)
+    read_current(folder)
+    try:
+        with locked(folder):
+            current, known = read_current(folder), cards(folder)
+            if version is None:
+                version = _replaced_by(current.version, known)
+            if version not in known:
+                raise UserError(f"{folder} has no version {version}. It has {', '.join(map(str, known))}.")
+            load(folder, version)
+            write_current(folder, current.model_copy(update={"version": version}))
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
+    return version
 
 
 def load(folder: str | Path, version: int | None = None) -> Recommender:
     """Open a model folder's current version, or the given one, on the CPU."""
     folder = Path(folder)
-    version = current_version(folder) if version is None else version
+    version = read_current(folder).version if version is None else version
     path, card = version_folder(folder, version), read_card(folder, version)
     if card.model not in MODELS:
         raise UserError(f"{path} holds a {card.model!r} model, which this nextclick does not have: upgrade it.")
     kind = model_type(card.model)
     try:
+        for name, checksum in card.checksums.items():
+            if _checksum(path / name) != checksum:
+                raise UserError(f"{path} is damaged: {name} has changed since it was written.")
         model = kind(kind.settings_type.model_validate(card.settings))
         model.restore(load_file(path / WEIGHTS))
         items, users = (Vocabulary(pq.ParquetFile(path / file).read()[0].to_pylist()) for file in (ITEMS, USERS))
@@ -81,11 +122,25 @@ def load(folder: str | Path, version: int | None = None) -> Recommender:
     return Recommender(model.eval(), items, users, card, version)
 
 
-def version_folder(folder: Path, version: int) -> Path:
-    return folder / VERSIONS / f"{version:06d}"
+@contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    with TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
+        draft = Path(scratch, "draft")  # which gets the usual permissions
+        draft.mkdir()
+        yield draft
+        draft.rename(path)
+    sync_folder(path.parent)
 
 
-def _parquet(column: str, ids: pa.Array) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({column: ids}), sink)
-    return sink.getvalue().to_pybytes()
+def _replaced_by(version: int, known: Mapping[int, ModelCard | UserError]) -> int:
+    """Where that one has been pruned, the nearest before it."""
+    card = known.get(version)
+    limit = card.previous if isinstance(card, ModelCard) and card.previous else version - 1
+    if not (earlier := [number for number in known if number <= limit]):
+        raise UserError(f"There is no version before {version} to go back to.")
+    return max(earlier)
+
+
+def _checksum(path: Path) -> int:
+    with path.open("rb") as file:
+        return reduce(lambda crc, block: zlib.crc32(block, crc), iter(partial(file.read, 1 << 22), b""), 0)

@@ -11,10 +11,19 @@ import numpy as np
 
 from nextclick.errors import UserError
 from nextclick.recommender.card import ModelCard
-from nextclick.recommender.scoring import rank
+from nextclick.recommender.filtering import Filter, rank_filtered
 from nextclick.recommender.vocabulary import Id, Vocabulary, spelling, spellings
 from nextclick_models.contract import Model
-from nextclick_models.sessions import UNKNOWN, Floats, Ints, Prefixes
+from nextclick_models.sessions import UNKNOWN, Bools, Floats, Ints, Prefixes
+
+
+class Query(NamedTuple):
+    items: Sequence[str]
+    user_id: str | None = None
+    k: int = 20
+    exclude_seen: bool = False
+    exclude: Sequence[str] = ()
+    candidates: Sequence[str] | None = None
 
 
 class Recommendation(NamedTuple):
@@ -79,36 +88,37 @@ class Recommender:
         if not isinstance(k, Integral) or k < 1:
             raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
         texts = [spellings(session, "A session") for session in sessions]
-        known = [self.items.known(session) for session in texts]
-        prefixes = Prefixes.of(known, self._users(user_ids, len(texts)))
-        excluded = set(self.items.known(spellings(exclude, "exclude")))
-        among = None
-        if candidates is not None:
-            among = np.array(sorted(set(self.items.known(spellings(candidates, "candidates"))) - excluded), np.int64)
-            excluded = set()
+        if user_ids is not None and len(user_ids) != len(texts):
+            raise UserError(f"There are {len(texts)} sessions but {len(user_ids)} user_ids.")
+        users = [None] * len(texts) if user_ids is None else [u if u is None else spelling(u) for u in user_ids]
+        shared = spellings(exclude, "exclude"), None if candidates is None else spellings(candidates, "candidates")
+        return self.answer([Query(*own, k, exclude_seen, *shared) for own in zip(texts, users, strict=True)])
 
-        banned = [excluded.union(session) if exclude_seen else excluded for session in known]
-        ranking = rank(self.model, prefixes, k + max(map(len, banned), default=0), among)
+    def answer(self, queries: Sequence[Query], available: Bools | None = None) -> list[Recommendations]:
+        """For queries that each have filters of their own. `available` marks the items that may appear at all."""
+        known = [self.items.known(query.items) for query in queries]
+        prefixes = Prefixes.of(known, [self.users.numbers.get(query.user_id or "", UNKNOWN) for query in queries])
+        rankings = rank_filtered(self.model, prefixes, list(self._filters(queries, known)), available)
         fallbacks = (~self.model.can_answer(prefixes)).tolist()
         with _garbage_collection_paused():
-            return [self._answer(*row, k) for row in zip(texts, *ranking, banned, fallbacks, strict=True)]
+            return list(map(self._recommendations, queries, rankings, fallbacks))
 
-    def _answer(
-        self, session: list[str], items: Ints, scores: Floats, banned: set[int], fallback: bool, k: int
-    ) -> Recommendations:
-        if banned:
-            allowed = [item not in banned for item in items.tolist()]
-            items, scores = items[allowed], scores[allowed]
-        pairs = zip(map(self.items.ids.__getitem__, items[:k].tolist()), scores[:k].tolist(), strict=True)
-        unknown = [text for text in session if text not in self.items.numbers]
+    def _filters(self, queries: Sequence[Query], known: list[list[int]]) -> Iterator[Filter]:
+        """Queries in a row that share a list also share its numbers."""
+        excluded, among, last = set[int](), None, Query([])
+        for query, session in zip(queries, known, strict=True):
+            if query.exclude is not last.exclude:
+                excluded = set(self.items.known(query.exclude))
+            if query.candidates is not last.candidates:
+                numbers = self.items.known(query.candidates or ())
+                among = None if query.candidates is None else np.unique(np.array(numbers, np.int64))
+            yield Filter(query.k, excluded.union(session) if query.exclude_seen else excluded, among)
+            last = query
+
+    def _recommendations(self, query: Query, ranking: tuple[Ints, Floats], fallback: bool) -> Recommendations:
+        pairs = zip(map(self.items.ids.__getitem__, ranking[0].tolist()), ranking[1].tolist(), strict=True)
+        unknown = [text for text in query.items if text not in self.items.numbers]
         return Recommendations(map(_from_pair, pairs), fallback, list(dict.fromkeys(unknown)))
-
-    def _users(self, user_ids: Sequence[Id | None] | None, sessions: int) -> list[int] | None:
-        if user_ids is None:
-            return None
-        if len(user_ids) != sessions:
-            raise UserError(f"There are {sessions} sessions but {len(user_ids)} user_ids.")
-        return [UNKNOWN if user is None else self.users.numbers.get(spelling(user), UNKNOWN) for user in user_ids]
 
 
 @contextmanager

@@ -34,6 +34,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def extended(self, ids: Iterable[str]) -> "Vocabulary":
+        new = [text for text in dict.fromkeys(ids) if text not in self.numbers]
+        return Vocabulary(self.ids + new) if new else self
+
     def known(self, ids: Iterable[str]) -> list[int]:
         return [self.numbers[text] for text in ids if text in self.numbers]
 

@@ -6,40 +6,46 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from nextclick.serving.schema import MAX_BODY_BYTES, Health, Problem, RecommendRequest, RecommendResponse
+from nextclick.serving.routes import ROUTES, Route
+from nextclick.serving.schema import MAX_BODY_BYTES, Problem
+
+_GUARDED = {"401": "The API token is missing or wrong", "503": "Overloaded, or a part is restarting: try again"}
+_WITH_BODY = {
+    "403": "A page of another site sent it",
+    "408": "The body took too long to arrive",
+    "413": f"The body is longer than {MAX_BODY_BYTES} bytes",
+    "422": "The body is invalid",
+}
 
 
 def describe_api(*, needs_token: bool) -> dict[str, Any]:
-    bodies = (RecommendRequest, RecommendResponse, Health, Problem)
+    bodies: list[type[BaseModel]] = [
+        body for route in ROUTES.values() for body in (route.request, route.response) if isinstance(body, type)
+    ]
     references, schemas = models_json_schema(
-        [(body, "validation") for body in bodies], ref_template="#/components/schemas/{model}"
+        [(body, "validation") for body in [*bodies, Problem]], ref_template="#/components/schemas/{model}"
     )
 
-    def content(description: str, body: type[BaseModel]) -> dict[str, Any]:
-        return {"description": description, "content": {"application/json": {"schema": references[body, "validation"]}}}
+    def content(description: str, body: type[BaseModel] | str) -> dict[str, Any]:
+        media = (
+            {body: {}} if isinstance(body, str) else {"application/json": {"schema": references[body, "validation"]}}
+        )
+        return {"description": description, "content": media}
 
-    def probe(summary: str) -> dict[str, Any]:
-        return {"get": {"summary": summary, "responses": {"200": content("Yes", Health)}}}
+    def operation(route: Route) -> dict[str, Any]:
+        refusals = ({} if route.is_open else _GUARDED) | (_WITH_BODY if route.request else {})
+        responses = {status: content(reason, Problem) for status, reason in refusals.items()}
+        return {
+            "summary": route.summary,
+            "security": [{"token": []}] if needs_token and not route.is_open else [],
+            "responses": {"200": content(route.summary, route.response), **responses},
+            **({"requestBody": {"required": True, **content("JSON", route.request)}} if route.request else {}),
+        }
 
-    recommend = {
-        "summary": "The items most likely to be clicked next",
-        "security": [{"token": []}] if needs_token else [],
-        "requestBody": {"required": True, **content("A session", RecommendRequest)},
-        "responses": {
-            "200": content("The recommendations", RecommendResponse),
-            "401": content("The API token is missing or wrong", Problem),
-            "413": content(f"The body is longer than {MAX_BODY_BYTES} bytes", Problem),
-            "422": content("The body is invalid", Problem),
-        },
-    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "nextclick", "version": version("nextclick")},
-        "paths": {
-            "/v1/recommend": {"post": recommend},
-            "/healthz": probe("Is the server alive?"),
-            "/readyz": probe("Is the model loaded and warm?"),
-        },
+        "paths": {path: {route.method.lower(): operation(route)} for path, route in ROUTES.items()},
         "components": {
             "schemas": schemas["$defs"],
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

@@ -1,84 +1,80 @@
 """The Serve deployment that answers requests. It routes by hand: a web framework would cost 40% of the throughput."""
 
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+import asyncio
+import time
 
-from pydantic import BaseModel, ValidationError
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+import torch
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 
 from nextclick.errors import UserError
-from nextclick.recommender.folder import load
 from nextclick.serving.access import ApiToken
-from nextclick.serving.openapi import describe_api
-from nextclick.serving.schema import MAX_BODY_BYTES, Health, Problem, RecommendRequest, RecommendResponse, ScoredItem
+from nextclick.serving.follower import Follower
+from nextclick.serving.handlers import Handlers
+from nextclick.serving.options import Service
+from nextclick.serving.refusals import Refusal, unavailable
+from nextclick.serving.routes import ROUTES, Route
+from nextclick.serving.schema import MAX_BODY_BYTES
 
-PROBES = ("/healthz", "/readyz")
+_BODY_SECONDS = 10
 
 
 class Replica:
-    def __init__(self, model: Path, token: ApiToken | None) -> None:
-        self._recommender = load(model)
-        self._token = token
-        self._routes: dict[str, tuple[str, Callable[[Request], Awaitable[Response]]]] = {
-            "/v1/recommend": ("POST", self._recommend),
-            "/openapi.json": ("GET", self._describe),
-            **dict.fromkeys(PROBES, ("GET", self._report_health)),
-        }
-        # Serve sends no request before this returns. An empty session skips the model, so score a real one too.
-        popular = self._recommender.recommend([], k=2)
-        self._recommender.recommend([item.item_id for item in popular])
+    async def __init__(self, service: Service, name: str, token: ApiToken | None) -> None:  # type: ignore[misc]
+        """Serve awaits this, and sends no request before it returns."""
+        torch.set_num_threads(1)
+        self._token, self._room = token, service.options.max_queue
+        self._follower = Follower(service, name)
+        self._handlers = Handlers(self._follower, token is not None)
+        await self._follower.start()
 
     async def __call__(self, request: Request) -> Response:
-        path = request.scope["path"]
-        if self._token and path not in PROBES and not self._token.admits(request.headers.get("authorization", "")):
-            return _refuse(401, "Authorization: send the API token as 'Bearer TOKEN'", {"WWW-Authenticate": "Bearer"})
-        if path not in self._routes:
-            return _refuse(404, "No such path; /openapi.json lists them")
-        method, handle = self._routes[path]
-        if request.method != method:
-            return _refuse(405, f"{path} takes {method}", {"Allow": method})
+        started, path, status = time.perf_counter(), request.scope["path"], 500
+        self._room -= 1
         try:
-            return await handle(request)
-        except ValidationError as error:
-            return _refuse(422, str(UserError.of(error)))
-        except UserError as error:
-            return _refuse(422, str(error))
+            route = self._admit(path, request)
+            bodies = [route.request.model_validate_json(await _body(request))] if route.request else []
+            answer = await getattr(self._handlers, route.handler)(*bodies)
+            status = 200
+            return answer if isinstance(answer, Response) else Response(to_json(answer), media_type="application/json")
+        except (Refusal, ValidationError) as error:
+            refusal = error if isinstance(error, Refusal) else Refusal(422, str(UserError.of(error))[:1000])
+            status = refusal.status
+            return Response(to_json({"error": str(refusal)}), status, refusal.headers, "application/json")
+        finally:
+            self._room += 1
+            self._follower.counts.observe(path if path in ROUTES else "other", status, time.perf_counter() - started)
 
-    async def _recommend(self, request: Request) -> Response:
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                return _refuse(413, f"body: longer than {MAX_BODY_BYTES} bytes")
-        query = RecommendRequest.model_validate_json(body)
-        found = self._recommender.recommend(
-            query.items,
-            query.k,
-            user_id=query.user_id,
-            exclude_seen=query.exclude_seen,
-            exclude=query.exclude,
-            candidates=query.candidates,
-        )
-        return _reply(
-            RecommendResponse(
-                items=[ScoredItem(item_id=item.item_id, score=item.score) for item in found],
-                model_version=self._recommender.version,
-                unknown_items=found.unknown_items,
-                fallback=found.fallback,
-            )
-        )
-
-    async def _report_health(self, _request: Request) -> Response:
-        return _reply(Health(model_version=self._recommender.version))
-
-    async def _describe(self, _request: Request) -> Response:
-        return JSONResponse(describe_api(needs_token=self._token is not None))
+    def _admit(self, path: str, request: Request) -> Route:
+        route = ROUTES.get(path)
+        if not (route and route.is_open):
+            if self._token and not self._token.admits(request.headers.get("authorization", "")):
+                raise Refusal(401, "Authorization: send the API token as 'Bearer TOKEN'", WWW_Authenticate="Bearer")
+            if (
+                not self._token
+                and (b"sec-fetch-site", b"cross-site") in request.scope["headers"]
+                and request.method != "GET"
+            ):
+                raise Refusal(403, "Without an API token, pages of other sites may not call this server")
+            if self._room < 0:
+                raise unavailable("The server is overloaded")
+        if not route:
+            raise Refusal(404, "No such path; /openapi.json lists them")
+        if request.method != route.method:
+            raise Refusal(405, f"{path} takes {route.method}", Allow=route.method)
+        return route
 
 
-def _reply(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(body.model_dump_json(), status, headers, media_type="application/json")
-
-
-def _refuse(status: int, reason: str, headers: dict[str, str] | None = None) -> Response:
-    return _reply(Problem(error=reason), status, headers)
+async def _body(request: Request) -> bytearray:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise Refusal(413, f"body: longer than {MAX_BODY_BYTES} bytes")
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, f"body: not whole after {_BODY_SECONDS} seconds") from None
+    return body

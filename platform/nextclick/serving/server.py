@@ -6,23 +6,30 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray import serve as ray_serve
 
 from nextclick.errors import UserError
-from nextclick.recommender.folder import load
 from nextclick.runtime.session import ray_session
 from nextclick.serving.access import ApiToken, Endpoint, choose_endpoint
+from nextclick.serving.app import LOGGING, bound, check, name_of, service_of
 from nextclick.serving.proxy import serve_variables
-from nextclick.serving.replica import Replica
+from nextclick.serving.supervisor import supervisor_of
 
 READY_TIMEOUT_SECONDS = 60
+_NAME = "nextclick"
 
 
-def serve(model: Path, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None) -> None:
-    """Print the URL once the server is ready, and serve until Ctrl-C or SIGTERM."""
-    with running(model, host=host, port=port, address=address) as url, suppress(KeyboardInterrupt):
+def serve(
+    model: str | Path, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None, **options: Any
+) -> None:
+    """Print the URL once the server is ready, and serve until Ctrl-C or SIGTERM.
+
+    `options` are the fields of `ServeOptions` and `OnlineOptions`, such as `online=True`.
+    """
+    with running(model, host=host, port=port, address=address, **options) as url, suppress(KeyboardInterrupt):
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             print(url, flush=True)
@@ -33,42 +40,42 @@ def serve(model: Path, *, host: str = "127.0.0.1", port: int = 8000, address: st
 
 
 @contextmanager
-def running(model: Path, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None) -> Iterator[str]:
+def running(
+    model: str | Path, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None, **options: Any
+) -> Iterator[str]:
     """Serve a model folder for the length of the block, and yield the base URL. Port 0 picks a free one."""
-    token = ApiToken.from_environment()
+    token, service = ApiToken.from_environment(), service_of(model, options)
     endpoint = choose_endpoint(host, port, token)
-    load(model)  # a bad folder fails here, in plain words, before Ray starts
+    check(service)
     with ray_session(address):
         # A Serve that is already up keeps its own host and port, which may be public.
         if ray_serve.status().proxies:
             raise UserError("Ray Serve is already running on this Ray; stop it first, or use another Ray")
+        this_node = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # the one that has the model folder
+        service = service.model_copy(update={"placement": {"label_selector": this_node}})
+        supervisor = supervisor_of(service, name_of(service))
         try:
-            _deploy(Path(model).resolve(), endpoint, token)
-            _wait_until_ready(endpoint)
+            start_serve(endpoint)
+            ray_serve.run(bound(service, token, {"num_cpus": 0, **service.placement}), name=_NAME)
+            wait_until_ready(endpoint)
             yield endpoint.url
         finally:
-            ray_serve.shutdown()
+            try:
+                ray_serve.delete(_NAME)  # replicas finish their requests while the proxy is still up
+                ray_serve.shutdown()
+            finally:
+                ray.kill(supervisor)
 
 
-def _deploy(model: Path, endpoint: Endpoint, token: ApiToken | None) -> None:
-    logging_config = {"log_level": "WARNING", "enable_access_log": False}
+def start_serve(endpoint: Endpoint) -> None:
     ray_serve.start(
         http_options={"host": endpoint.host, "port": endpoint.port},
-        logging_config=logging_config,
+        logging_config=LOGGING,
         controller_options={"runtime_env": {"env_vars": serve_variables(endpoint.host)}},
     )
-    this_node = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # the one that has the model folder
-    deployment = ray_serve.deployment(
-        Replica,
-        ray_actor_options={"num_cpus": 0, "label_selector": this_node},
-        max_ongoing_requests=256,
-        graceful_shutdown_wait_loop_s=0.1,
-        logging_config=logging_config,
-    )
-    ray_serve.run(deployment.bind(model, token), name="nextclick")
 
 
-def _wait_until_ready(endpoint: Endpoint) -> None:
+def wait_until_ready(endpoint: Endpoint) -> None:
     """The proxy learns of the replica a moment after `serve.run` returns."""
     deadline = time.monotonic() + READY_TIMEOUT_SECONDS
     while time.monotonic() < deadline:

@@ -20,7 +20,7 @@ def next_item_course(run: Run, model: NeuralModel, dataset: Dataset, period: Per
     """The period's examples, mixed with some from the periods before it."""
     settings, periods = model.settings, dataset.manifest.periods
     earlier = [shard for name in PERIODS[: PERIODS.index(period)] for shard in periods[name].shards]
-    batch_size = _batch_size(settings, periods["train"].examples)
+    batch_size = batch_size_for(settings, periods["train"].examples)
     plans = [
         plan_epoch(
             periods[period].shards, earlier, settings.warm_replay, batch_size, run.seed_for("shuffle", period, n)
@@ -41,7 +41,7 @@ def next_item_course(run: Run, model: NeuralModel, dataset: Dataset, period: Per
 def pair_course(run: Run, model: DgcnHn, period: PeriodName) -> Course:
     """Every pair that the model has counted, since each step convolves them all anyway."""
     pairs, epochs = model.pairs.cpu().numpy(), _epochs(model.settings, period)
-    steps = -(-len(pairs) // _batch_size(model.settings, len(pairs)))
+    steps = -(-len(pairs) // batch_size_for(model.settings, len(pairs)))
 
     def batches(first_epoch: int) -> Iterator[Arrays]:
         for epoch in range(first_epoch, epochs):
@@ -55,7 +55,7 @@ def pair_course(run: Run, model: DgcnHn, period: PeriodName) -> Course:
     )
 
 
-def _batch_size(settings: NeuralSettings | DgcnSettings, examples: int) -> int:
+def batch_size_for(settings: NeuralSettings | DgcnSettings, examples: int) -> int:
     return min(settings.batch_size, max(MIN_BATCH, examples // settings.min_steps))
 
 

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from nextclick.training.team import Team
+from nextclick_models.contract import padded
 from nextclick_models.neural import Batch
 
 
@@ -15,7 +16,12 @@ class Learner:
         self.parallel = team.parallel(module)
         self.optimiser = optimiser
         self.team = team
+        self.weight = 1.0  # of a batch's loss
         self.rates = [group["lr"] for group in optimiser.param_groups]
+
+    def discount(self, share: float) -> None:
+        """For batches of this share of the usual size. Adam ignores a loss's scale, so its rate falls instead."""
+        self.weight, self.rates = share, [rate * share**0.5 for rate in self.rates]
 
     def begin(self, epoch: int) -> None:
         """Called before each epoch, counted from 0."""
@@ -26,7 +32,7 @@ class Learner:
     def step(self, batch: Batch, rate: float) -> Tensor:
         """Learn from a batch, at this share of the learning rates."""
         loss = self.loss(batch)
-        loss.backward()
+        (loss if self.weight == 1 else loss * self.weight).backward()
         self.update(rate)
         return loss.detach()
 
@@ -52,7 +58,10 @@ class Learner:
 
     def restore_moments(self, moments: dict[str, Tensor]) -> None:
         states: dict[int, dict[str, Tensor]] = {}
-        for key, value in moments.items():
+        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
+        for key, value in moments.items():  # a table may have grown since
             index, name = key.split(".")
-            states.setdefault(int(index), {})[name] = value
+            states.setdefault(int(index), {})[name] = (
+                padded(value, len(parameters[int(index)])) if value.dim() else value
+            )
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})

@@ -32,7 +32,7 @@ class PairLearner(Learner):
     def __init__(self, model: DgcnHn, team: Team) -> None:
         settings, convolution = model.settings, _Convolution(model)
         super().__init__(convolution, Adam(convolution.parameters(), settings.learning_rate, fused=True), team)
-        self.model = model
+        self.model, self.priors = model, model.priors()
         self.sampler = NegativeSampler(model.clicks.cpu().numpy(), settings.negative_exponent, settings.negatives)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -42,10 +42,12 @@ class PairLearner(Learner):
         ids = torch.cat([model.item_count + batch["nodes"], items, others])
         embeddings, convolved = self.parallel()
         queries, liked, other = model.as_vectors(convolved).index_select(0, ids).split([*[len(items)] * 2, len(others)])
+        lead = self.priors[items]
         if negatives:
-            loss = sampled_softmax(queries, liked, items, other, negatives)
+            weighted = negatives._replace(log_weights=negatives.log_weights + self.priors[others])
+            loss = sampled_softmax(queries, liked, items, other, weighted, lead)
         else:
-            loss = functional.softplus(torch.linalg.vecdot(queries, other - liked)).mean()
+            loss = functional.softplus(torch.linalg.vecdot(queries, other - liked) + self.priors[others] - lead).mean()
         if model.settings.penalty:
             loss = loss + model.settings.penalty * embeddings.square().sum(1).index_select(0, ids).sum() / (
                 2 * len(items)

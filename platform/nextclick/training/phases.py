@@ -19,7 +19,7 @@ from nextclick.evaluation.next_click import Examples
 from nextclick.evaluation.protocol import CUTOFFS, Questions, Tallied
 from nextclick.evaluation.protocols import protocol_for
 from nextclick.recommender.card import ModelCard
-from nextclick.recommender.folder import publish
+from nextclick.recommender.folder import publish, version_files
 from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.courses import next_item_course, pair_course
 from nextclick.training.loop import Run, fit
@@ -28,6 +28,7 @@ from nextclick.training.pairs import PairLearner
 from nextclick.training.profile import profile
 from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick.training.reranking import fit_ranker
+from nextclick.training.reservoir import RESERVOIR, Reservoir
 from nextclick.training.team import Team
 from nextclick_models.contract import Model, Size
 from nextclick_models.dgcn.model import DgcnHn
@@ -86,6 +87,8 @@ class Training:
             test=record.test,
             epochs=record.epochs,
             seconds=record.seconds,
+            has_times=self.job.dataset.manifest.has_times,
+            clock=self.job.dataset.sessions(self.periods[self.learned[-1]].shards[-1]).clock[-1],
         )
 
     def take_in(self, period: PeriodName) -> None:
@@ -99,8 +102,14 @@ class Training:
         return dataset.item_ids()[: size.items], dataset.user_ids()[: size.users]
 
     def publish(self, folder: Path, card: ModelCard) -> int:
-        extras = {BREAKDOWN: self.breakdown.model_dump_json().encode()} if self.breakdown else {}
-        return publish(folder, self.model, card, *self.ids(), extras)
+        files = version_files(self.model, *self.ids())
+        if self.breakdown:
+            files[BREAKDOWN] = self.breakdown.model_dump_json().encode()
+        if self.model.learns_online:
+            files[RESERVOIR] = Reservoir.of_dataset(
+                self.job.dataset, self.learned, self.run.seed_for(RESERVOIR)
+            ).to_bytes()
+        return publish(folder, card, files)
 
     @property
     def breakdown(self) -> Breakdown | None:
@@ -136,6 +145,8 @@ class Training:
             course = next_item_course(self.run, model, dataset, period, self.feed)
             fit(self.run, next_item_learner(model, self.team, first), replace(course, validate=validate))
         elif isinstance(model, DgcnHn):
+            if first and not self.run.state.record.epochs:
+                model.smooth()
             fit(
                 self.run,
                 PairLearner(model, self.team),

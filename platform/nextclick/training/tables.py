@@ -31,6 +31,7 @@ class Table:
             ids, gradients = (torch.cat(parts) if len(parts) > 1 else parts[0] for parts in zip(*reads, strict=True))
             ids, gradients = self.team.gather_rows(ids, gradients, self._common)
         else:
+            assert self.whole.grad is not None
             ids, gradients = torch.arange(len(self.rows), device=self.rows.device), self.whole.grad
             self.team.average(gradients)
         if rate is not None:

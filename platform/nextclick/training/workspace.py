@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from nextclick.errors import UserError
-from nextclick.recommender.folder import CURRENT, VERSIONS
+from nextclick.recommender.versions import CURRENT, VERSIONS
 from nextclick.training.phases import Job
 
 _RUN, _LOCK = ".run", ".lock"

@@ -1,0 +1,145 @@
+"""Online learning over a historical log: each chunk is scored, and then learned from."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import ray
+import torch
+from pydantic import BaseModel
+
+from nextclick.datasets.folder import Dataset
+from nextclick.errors import UserError
+from nextclick.experiments.entries import Entry
+from nextclick.experiments.runs import side_by_side, train_side_by_side
+from nextclick.online.arrivals import Arrivals, reciprocals
+from nextclick.online.options import Strategy, UpdateOptions
+from nextclick.online.update import State, update
+from nextclick.training.phases import Job
+from nextclick.training.progress import Progress, ProgressFile
+from nextclick_models.sessions import Sessions
+
+
+class Chunk(BaseModel, frozen=True):
+    examples: int
+    hit_rate: float  # at 20, before the chunk was learned from
+    reciprocal_rank: float
+    update_seconds: float = 0
+    rejection: str | None = None
+
+
+class Track(BaseModel, frozen=True):
+    """One strategy's runs: for each seed, its chunks."""
+
+    strategy: Strategy
+    runs: list[list[Chunk]]
+
+    def by_chunk(self, figure: str) -> np.ndarray:
+        """[seeds, chunks]"""
+        return np.array([[getattr(chunk, figure) for chunk in run] for run in self.runs])
+
+    def mean(self, figure: str) -> float:
+        """Over the chunks after the first, which no strategy has touched."""
+        return float(self.by_chunk(figure)[:, 1:].mean())
+
+    @property
+    def update_seconds(self) -> float:
+        return fmean(chunk.update_seconds for run in self.runs for chunk in run[:-1])
+
+    @property
+    def rejections(self) -> int:
+        return sum(bool(chunk.rejection) for run in self.runs for chunk in run)
+
+
+class Replay(BaseModel, frozen=True):
+    format_version: int = 1
+    data: str
+    fingerprint: str
+    model: str
+    offline_examples: int
+    options: UpdateOptions
+    tracks: list[Track]
+
+    def gain(self, track: Track) -> str:
+        """In HR@20, relative to the static model."""
+        static = next((own.mean("hit_rate") for own in self.tracks if own.strategy == "static"), 0)
+        return f"{track.mean('hit_rate') / static - 1:+.1%}" if static and track.strategy != "static" else ""
+
+
+def replay_on_ray(
+    dataset: Dataset,
+    entry: Entry,
+    strategies: Sequence[Strategy],
+    options: UpdateOptions,
+    chunks: int,
+    seeds: int,
+    scratch: Path,
+    progress: ProgressFile,
+) -> list[Track]:
+    """The dataset's test period is the stream. For each seed, all strategies start from one offline model."""
+    sessions = sum(shard.sessions for shard in dataset.manifest.periods["test"].shards)
+    if sessions < chunks or not all(chunk.example_counts.any() for chunk in chunks_of(dataset, chunks)):
+        raise UserError(
+            f"The stream's {sessions:,} sessions are too few for {chunks} chunks that each have an example."
+        )
+    periods = dataset.manifest.periods | {"test": dataset.manifest.periods["test"].model_copy(update={"shards": []})}
+    offline = replace(dataset, manifest=dataset.manifest.model_copy(update={"periods": periods}))
+    jobs = {
+        f"seed {seed}": (Job(offline, entry.model, entry.settings, seed), scratch / str(seed)) for seed in range(seeds)
+    }
+    if failure := next(filter(None, train_side_by_side(jobs, progress)), None):
+        raise failure
+    task, cpus = side_by_side(_replay, seeds * len(strategies), may_use_gpus=False)
+    runs = {
+        strategy: [
+            task.remote(scratch / str(seed), dataset, chunks, strategy, options, seed, cpus, progress)
+            for seed in range(seeds)
+        ]
+        for strategy in strategies
+    }
+    return [Track(strategy=strategy, runs=ray.get(own)) for strategy, own in runs.items()]
+
+
+def chunks_of(dataset: Dataset, count: int) -> Iterator[Sessions]:
+    """The test period, in runs of equally many sessions."""
+    shards = dataset.manifest.periods["test"].shards
+    bounds = np.linspace(shards[0].first_session, shards[-1].first_session + shards[-1].sessions, count + 1, dtype=int)
+    for start, stop in pairwise(bounds):
+        spans = ((shard, start - shard.first_session, stop - shard.first_session) for shard in shards)
+        rows = ((shard, np.arange(max(a, 0), min(b, shard.sessions))) for shard, a, b in spans)
+        yield Sessions.join([dataset.sessions(shard)[own] for shard, own in rows if len(own)])
+
+
+def _replay(
+    model: Path,
+    dataset: Dataset,
+    count: int,
+    strategy: Strategy,
+    options: UpdateOptions,
+    seed: int,
+    cpus: int,
+    progress: ProgressFile,
+) -> list[Chunk]:
+    torch.set_num_threads(cpus)
+    torch.set_flush_denormal(True)
+    state, ids, chunks = State.open(model, 1), (dataset.item_ids(), dataset.user_ids()), []
+    for number, sessions in enumerate(chunks_of(dataset, count), 1):
+        arrivals = Arrivals.of(sessions, *ids)
+        ranks, started, rejection = arrivals.ranks(state.recommender), time.perf_counter(), None
+        if number < count:
+            state, rejection = update(state, arrivals, strategy, options, seed * count + number)
+        chunk = Chunk(
+            examples=len(ranks),
+            hit_rate=(ranks > 0).mean(),
+            reciprocal_rank=reciprocals(ranks).mean(),
+            update_seconds=time.perf_counter() - started,
+            rejection=rejection,
+        )
+        chunks.append(chunk)
+        result = f"HR@20 {chunk.hit_rate:.2%}" + f"; update rejected: {rejection}" * bool(rejection)
+        progress.write(Progress(activity=f"{strategy}, seed {seed}, chunk {number}/{count}", result=result))
+    return chunks

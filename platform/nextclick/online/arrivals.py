@@ -1,0 +1,52 @@
+"""Sessions that a model has yet to learn from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from nextclick.evaluation.metrics import Tally
+from nextclick.evaluation.protocol import BATCH
+from nextclick.recommender.recommender import Recommender
+from nextclick.recommender.scoring import rank
+from nextclick.recommender.vocabulary import Vocabulary
+from nextclick_models.contract import Model
+from nextclick_models.sessions import UNKNOWN, Ints, Prefixes, Sessions
+
+CUTOFF = 20
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """The sessions number their own ids, all of which occur."""
+
+    sessions: Sessions
+    item_ids: pa.Array
+    user_ids: pa.Array
+
+    @classmethod
+    def of(cls, sessions: Sessions, item_ids: pa.Array, user_ids: pa.Array) -> "Arrivals":
+        """From sessions in a larger vocabulary."""
+        items, item = np.unique(sessions.items, return_inverse=True)
+        users, user = np.unique(np.r_[UNKNOWN, sessions.users], return_inverse=True)
+        return cls(replace(sessions, items=item, users=user[1:] - 1), item_ids.take(items), user_ids.take(users[1:]))
+
+    def translated(self, items: Vocabulary, users: Vocabulary) -> Sessions:
+        return self.sessions.translate(items.encode(self.item_ids.to_pylist()), users.encode(self.user_ids.to_pylist()))
+
+    def ranks(self, recommender: Recommender, at_most: int | None = None) -> Ints:
+        """Of the examples' targets, or of an evenly spaced sample of them."""
+        prefixes, targets = self.translated(recommender.items, recommender.users).examples()
+        rows = slice(0, None, len(targets) // at_most + 1 if at_most else 1)
+        return ranks_of(recommender.model, prefixes[rows], targets[rows])
+
+
+def ranks_of(model: Model, prefixes: Prefixes, targets: Ints) -> Ints:
+    """Under the usual protocol; 0 beyond the cut-off."""
+    tally, batches = Tally.empty(CUTOFF, model.item_count), (slice(n, n + BATCH) for n in range(0, len(targets), BATCH))
+    ranks = [tally.add(rank(model, prefixes[rows], CUTOFF + 1), targets[rows]) for rows in batches]
+    return np.concatenate([np.zeros(0, np.int64), *ranks])
+
+
+def reciprocals(ranks: Ints) -> np.ndarray:
+    return (ranks > 0) / np.maximum(ranks, 1)

@@ -1,0 +1,36 @@
+"""Whether an updated model may be published."""
+
+import numpy as np
+
+from nextclick.online.arrivals import ranks_of
+from nextclick_models.contract import Model
+from nextclick_models.sessions import Ints, Prefixes
+
+RECENT_TOLERANCE = 0.05
+HISTORY_TOLERANCE = 0.2  # the old model has learned those very examples, and tastes do change
+_STANDARD_ERRORS = 3
+_MIN_EXAMPLES = 20
+
+
+class Rejection(Exception):
+    """The message says why."""
+
+
+def require_finite(model: Model) -> None:
+    for name, value in model.state_dict().items():
+        if value.is_floating_point() and not value.isfinite().all():
+            raise Rejection(f"{name} is not finite")
+
+
+def require_no_worse(old: Model, new: Model, prefixes: Prefixes, targets: Ints, tolerance: float, on: str) -> None:
+    """Clearly worse is a fall in NDCG@20 by more than this share of it, beyond what chance would explain."""
+    if len(targets) < _MIN_EXAMPLES:
+        return
+    before, after = (_gains(ranks_of(model, prefixes, targets)) for model in (old, new))
+    falls = before - after
+    if falls.mean() - _STANDARD_ERRORS * falls.std(ddof=1) / len(falls) ** 0.5 > tolerance * before.mean():
+        raise Rejection(f"NDCG@20 on {len(falls):,} {on} fell from {before.mean():.1%} to {after.mean():.1%}")
+
+
+def _gains(ranks: Ints) -> np.ndarray:
+    return (ranks > 0) / np.log2(np.maximum(ranks, 1) + 1)

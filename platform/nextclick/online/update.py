@@ -1,0 +1,148 @@
+"""One online update. The live learner and `replay` both run it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from nextclick.errors import UserError
+from nextclick.online.arrivals import Arrivals
+from nextclick.online.distances import distances
+from nextclick.online.gate import HISTORY_TOLERANCE, RECENT_TOLERANCE, Rejection, require_finite, require_no_worse
+from nextclick.online.options import Strategy, UpdateOptions
+from nextclick.online.window import choose_window
+from nextclick.recommender.folder import load
+from nextclick.recommender.recommender import Recommender
+from nextclick.recommender.versions import version_folder
+from nextclick.training.checkpoints import Checkpoint, Tensors
+from nextclick.training.courses import batch_size_for
+from nextclick.training.loop import Course, Run, fit
+from nextclick.training.next_item import next_item_learner
+from nextclick.training.reservoir import RESERVOIR, Reservoir
+from nextclick.training.team import Team
+from nextclick_models.contract import Model, Size
+from nextclick_models.neural import NeuralModel
+from nextclick_models.registry import model_type
+from nextclick_models.sessions import Arrays, Bools, Ints, Prefixes, Sessions
+
+MOMENTS = "optimiser.safetensors"
+_MIN_WINDOW = 256
+_HELD_OUT_SHARE = 0.1
+_CHECKED_EXAMPLES = 1000
+
+
+def require_updatable(model: str) -> None:
+    if not model_type(model).learns_online:
+        raise UserError(
+            f"{model} cannot learn online: each of its steps goes over the whole log. Train it again instead."
+        )
+
+
+@dataclass(frozen=True)
+class State:
+    recommender: Recommender
+    moments: Tensors  # the optimiser's
+    reservoir: Reservoir
+
+    @classmethod
+    def open(cls, folder: Path, version: int, reservoir: Path | None = None) -> "State":
+        recommender, path = load(folder, version), version_folder(folder, version)
+        require_updatable(recommender.card.model)
+        moments = load_file(path / MOMENTS) if MOMENTS in recommender.card.checksums else {}
+        return cls(recommender, moments, Reservoir.read(reservoir or path / RESERVOIR))
+
+
+def update(
+    state: State, arrivals: Arrivals, strategy: Strategy, options: UpdateOptions, seed: int
+) -> tuple[State, str | None]:
+    """A new state, and why the model in it is still the old one, if so. The reservoir moves on either way."""
+    random = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    state = replace(state, reservoir=state.reservoir.sample(options.reservoir_size, random))
+    ids = arrivals.item_ids, arrivals.user_ids
+    reservoir = state.reservoir.offered(*arrivals.sessions.examples(), *ids, options.reservoir_size, random)
+    try:
+        if strategy != "static":
+            state = _learned(state, arrivals, strategy, options, random)
+    except Rejection as rejection:
+        return replace(state, reservoir=reservoir), str(rejection)
+    return replace(state, reservoir=reservoir), None
+
+
+def _learned(
+    state: State, arrivals: Arrivals, strategy: Strategy, options: UpdateOptions, random: np.random.Generator
+) -> State:
+    old = state.recommender
+    items, users = old.items.extended(arrivals.item_ids.to_pylist()), old.users.extended(arrivals.user_ids.to_pylist())
+    sessions = arrivals.translated(items, users)
+    novel = (sessions.per_session(sessions.items >= len(old.items)) > 0) | (sessions.users >= len(old.users))
+    examples = sessions.example_counts
+    held_out = _latest(examples * ~novel, min(_CHECKED_EXAMPLES, _HELD_OUT_SHARE * examples.sum()))
+    taken = sessions[~held_out]
+
+    model = type(old.model)(old.model.settings)
+    model.restore(old.model.state_dict())
+    model.grow(Size(len(items), len(users)))
+    _count(model, taken)
+    draw = math.ceil(options.reservoir_draw * examples.sum())
+    drawn = state.reservoir.sample(draw + _CHECKED_EXAMPLES, random)
+    checked = min(_CHECKED_EXAMPLES, len(drawn) // 4)
+    moments = state.moments
+    if isinstance(model, NeuralModel):
+        model.place_new_items(taken, len(old.items))
+        new, remembered = taken.examples(), drawn[checked : checked + draw].encoded(items, users)
+        prefixes, targets = Prefixes.join([new[0], remembered[0]]), np.r_[new[1], remembered[1]]
+        window = choose_window(
+            strategy,
+            np.r_[novel[~held_out].repeat(examples[~held_out]), np.zeros(len(remembered[1]), bool)],
+            max(_MIN_WINDOW, round(options.window_share * examples.sum())),
+            lambda rows: distances(model, prefixes[rows], targets[rows], options.distance),
+            random,
+        )
+        if len(window):
+            moments = _train(model, prefixes[window], targets[window], state, random)
+    require_finite(model)
+    model.reindex()
+
+    history = drawn[:checked].encoded(old.items, old.users)
+    require_no_worse(old.model, model, *sessions[held_out].examples(), RECENT_TOLERANCE, "held-out recent clicks")
+    require_no_worse(old.model, model, *history, HISTORY_TOLERANCE, "clicks from the reservoir")
+    _count(model, sessions[held_out])
+    card = old.card.model_copy(update={"clock": float(sessions.clock[-1]), "test": None, "epochs": [], "seconds": 0})
+    return State(Recommender(model, items, users, card, old.version), moments, state.reservoir)
+
+
+def _latest(examples: Ints, total: float) -> Bools:
+    return (examples > 0) & (np.cumsum(examples[::-1])[::-1] <= total)
+
+
+def _count(model: Model, sessions: Sessions) -> None:
+    if len(sessions):
+        model.absorb(model.summariser()(sessions))
+    model.eval()
+
+
+def _train(model: NeuralModel, prefixes: Prefixes, targets: Ints, state: State, random: np.random.Generator) -> Tensors:
+    """Returns the optimiser's moments. A batch that is smaller than those of training counts for as much less."""
+    settings, collate = model.settings, model.collator()
+    full_batch, epochs = batch_size_for(settings, state.reservoir.seen), settings.warm_epochs
+    steps, prefixes = -(-len(targets) // full_batch), prefixes.latest(settings.max_clicks)
+
+    def batches(first_epoch: int) -> Iterator[Arrays]:
+        for _ in range(first_epoch, epochs):
+            for rows in np.array_split(random.permutation(len(targets)), steps):
+                yield collate(prefixes[rows]) | {"targets": targets[rows]}
+
+    learner = next_item_learner(model, Team(), from_scratch=False)
+    learner.discount(len(targets) / steps / full_batch)
+    moments = {name: value.clone() for name, value in state.moments.items()}
+    run = Run(model, int(random.integers(2**32)), state=Checkpoint(moments=moments))
+    try:
+        fit(run, learner, Course("update", [steps] * epochs, [len(targets)] * epochs, batches, rate=settings.warm_rate))
+    except UserError as error:
+        raise Rejection("the loss is not finite") from error
+    return learner.moments()

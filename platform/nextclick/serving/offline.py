@@ -1,0 +1,111 @@
+"""Recommendations for a whole log of sessions, on Ray Data."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+import ray.data
+import torch
+
+from nextclick.datasets.blocks import plain_user_errors
+from nextclick.datasets.sessions import open_on_ray, read_sessions
+from nextclick.errors import parsed
+from nextclick.logs.options import LogOptions
+from nextclick.logs.sources import Source, check_source
+from nextclick.recommender.files import users_file
+from nextclick.recommender.folder import load
+from nextclick.recommender.vocabulary import Id, spellings
+from nextclick.runtime.capacity import cpus_each
+from nextclick.runtime.session import ray_session
+from nextclick_models.sessions import spread
+
+_SCHEMA = pa.schema(
+    {
+        "session_id": pa.string(),
+        "user_id": pa.string(),
+        "rank": pa.int32(),
+        "item_id": pa.string(),
+        "score": pa.float32(),
+        "fallback": pa.bool_(),
+    }
+)
+_GROUP_CLICKS = 100_000  # in one task
+_ROWS_AT_ONCE = 50_000
+# What a spreadsheet would run, or turn into a number, a date or a truth value. It shows a short integer as it is.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_NOT_TEXT = (
+    rf"""(?i)^[\s=+\-@'#]|^(true|false)$|^([\d\s.,:/+\-%()$€£]|\de|[ap]m$|{_MONTH}[\s\-/]*\d|\d[\s\-/]*{_MONTH})+$"""
+)
+_SHORT_INTEGER = r"^(0|[1-9]\d{0,10})$"
+
+_load_once = lru_cache(maxsize=1)(lambda folder, version, published: load(folder, version))
+
+
+def recommend_to_file(
+    model: str | Path,
+    sessions: Source,
+    out: str | Path,
+    k: int = 20,
+    *,
+    exclude_seen: bool = False,
+    exclude: Iterable[Id] = (),
+    address: str | None = None,
+    **options: Any,
+) -> int:
+    """Write the next k items for each session of a log to Parquet or CSV, and return the number of sessions."""
+    folder, out, log = Path(model).resolve(), Path(out).absolute(), parsed(LogOptions, options)
+    recommender = load(folder)
+    filters: dict[str, Any] = {"k": k, "exclude_seen": exclude_seen, "exclude": spellings(exclude, "exclude")}
+    recommender.recommend([], **filters)  # finds a bad k now
+    check_source(sessions, log)
+    is_csv, count = out.suffix.lower() == ".csv", 0
+    with (
+        users_file(out, [".parquet", ".csv"]) as file,
+        ray_session(address),
+        plain_user_errors(),
+        TemporaryDirectory(prefix=".recommend-", dir=out.parent) as scratch,
+    ):
+        found, _ = read_sessions(open_on_ray(sessions, log), Path(scratch), _GROUP_CLICKS)
+        cpus = cpus_each(min(len(found.blocks), int(ray.cluster_resources()["CPU"])))
+        score = partial(_score, (folder, recommender.version, recommender.card.published), filters, cpus)
+        scored = ray.data.from_arrow_refs(found.blocks).map_batches(
+            score, batch_size=None, batch_format="pyarrow", num_cpus=cpus
+        )
+        scored.context.execution_options.preserve_order = True
+        with (pa.csv.CSVWriter if is_csv else pq.ParquetWriter)(file, _SCHEMA) as writer:
+            for table in scored.iter_batches(batch_size=None, batch_format="pyarrow"):
+                writer.write_table(_for_spreadsheets(table) if is_csv else table)
+                count += pc.sum(pc.equal(table["rank"], 1), min_count=0).as_py()
+    return count
+
+
+def _score(version: tuple, filters: dict[str, Any], cpus: int, sessions: pa.Table) -> Iterator[pa.Table]:
+    torch.set_num_threads(cpus)
+    recommender, sessions = _load_once(*version), sessions.sort_by("start_order")
+    for part in sessions.to_batches(max(1, _ROWS_AT_ONCE // filters["k"])):
+        lists = recommender.recommend_batch(part["items"].to_pylist(), user_ids=part["user"].to_pylist(), **filters)
+        ranks, owner = spread(np.ones(len(lists), np.int64), np.array(list(map(len, lists))))
+        items, scores = ([pair[field] for found in lists for pair in found] for field in (0, 1))
+        fallbacks = np.array([found.fallback for found in lists])[owner]
+        yield pa.table(
+            [part["session_id"].take(owner), part["user"].take(owner), ranks, items, scores, fallbacks], schema=_SCHEMA
+        )
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """An apostrophe goes before each id that needs one. So that it can be undone, one of its own counts too."""
+
+    def guarded(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        at_risk = pc.and_not(*(pc.match_substring_regex(ids, pattern) for pattern in (_NOT_TEXT, _SHORT_INTEGER)))
+        return pc.if_else(at_risk, pc.binary_join_element_wise("'", ids, ""), ids)
+
+    return pa.table(
+        [guarded(column) if column.type == pa.string() else column for column in table.columns], schema=_SCHEMA
+    )
