@@ -28,13 +28,13 @@ def measure(command: Sequence[str | Path]) -> Measurement:
                 stdout, _ = process.communicate(timeout=SAMPLE_SECONDS)
                 break
             except subprocess.TimeoutExpired:
-                peak = max(peak, _total_pss(root))
+                peak = max(peak, total_pss(root))
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command, stdout)
     return Measurement(time.perf_counter() - start, stdout, peak)
 
 
-def _total_pss(root: psutil.Process) -> int:
+def total_pss(root: psutil.Process) -> int:
     total = 0
     for process in [root, *root.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):

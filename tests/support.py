@@ -1,10 +1,13 @@
 """Small datasets and models, made without Ray."""
 
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -88,3 +91,22 @@ def publish_small_model(path, name="s-pop"):
     """A model of the items "000" to "059"."""
     with tempfile.TemporaryDirectory() as scratch:
         return train_in_process(write_dataset(Path(scratch, "dataset"), cycle_sessions()), path, name)
+
+
+def eventually(condition, seconds=90):
+    """Waits for a true value, and returns it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return value
+
+
+def kill_one(title, root=None):
+    """Of the processes under `root`, or under this one, whose title has this in it."""
+    for process in psutil.Process(root).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if title in "".join(process.cmdline()):
+                process.kill()
+                return True
+    return False

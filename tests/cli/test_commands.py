@@ -80,6 +80,15 @@ def test_s_pop_reproduces_its_published_figure(local_ray, real_data, tmp_path):
     assert nextclick.evaluate(tmp_path, split / "test.parquet") == model.card.test
 
 
+def test_versions_and_rollback(run, tmp_path):
+    publish_small_model(tmp_path, "s-pop")
+    publish_small_model(tmp_path, "pop")
+    assert "Version 1 of" in run("rollback", tmp_path)[1]
+    first, second = run("versions", tmp_path)[1].splitlines()
+    assert (first[:3], second[:3], "s-pop  trained, HR@20" in first) == ("* 1", "  2", True)
+    assert json.loads(run("versions", tmp_path, "--json")[1])["current"] == 1
+
+
 def test_recommend_says_when_it_falls_back(run, tmp_path):
     publish_small_model(tmp_path)
     assert "most popular" in run("recommend", tmp_path)[2]
@@ -109,6 +118,14 @@ def test_recommend_says_when_it_falls_back(run, tmp_path):
         ("compare LOG --models pop --out .", "not a comparison"),
         ("compare LOG --models pop --out notes.txt", "Cannot write"),
         ("evaluate m LOG", "not a model folder"),
+        ("versions m", "not a model folder"),
+        ("rollback m", "not a model folder"),
+        ("export m --out e.parquet", "no event log"),
+        ("serve m --update-seconds 5", "Without --online"),
+        ("serve m --replicas 3 --max-replicas 2", "--max-replicas is below"),
+        ("replay LOG --out m --model lightgcn", "lightgcn cannot learn online"),
+        ("replay LOG --out m --strategies best", "Strategies are"),
+        ("recommend m --sessions LOG", "--out FILE"),
         ("recommend m tent-01", "not a model folder"),
     ],
 )

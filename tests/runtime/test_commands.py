@@ -41,7 +41,7 @@ def test_a_private_and_a_public_server_share_a_machine(machine: Machine, tmp_pat
     publish_small_model(model)
     expected = [item.item_id for item in load(model).recommend(SESSION)]
 
-    private = machine.start(*NEXTCLICK, "serve", model, "--port", "0")
+    private = machine.start(*NEXTCLICK, "serve", model, "--port", "0", "--online")
     private_url = private.first_line()
     assert machine.public_ports() == []
     assert "haproxy" in {process.info["name"] for process in machine.processes()}

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -5,6 +7,7 @@ from typing import Any
 import httpx
 import jsonschema
 import pytest
+from playwright.sync_api import Page, expect
 
 from nextclick.errors import UserError
 from nextclick.recommender.folder import load
@@ -112,7 +115,8 @@ def test_other_paths_and_methods_are_refused(client: httpx.Client) -> None:
 def test_only_the_probes_answer_without_the_token(client: httpx.Client) -> None:
     wrong = {"Authorization": "Bearer guess"}
     assert client.post("/v1/recommend", json={}, headers=wrong).status_code == 401
-    assert client.get("/openapi.json", headers=wrong).status_code == 401
+    for path in ("/openapi.json", "/metrics", "/v1/status", "/v1/events", "/v1/items", "/v1/recommend/batch"):
+        assert client.get(path, headers=wrong).status_code == 401
     for probe in ("/healthz", "/readyz"):
         assert client.get(probe, headers=wrong).json() == {"model_version": 1}
 
@@ -128,6 +132,43 @@ def test_openapi_describes_real_requests_and_answers(client: httpx.Client) -> No
     for query, status in [({"items": ["a", 7], "k": 2}, 200), ({"k": 0}, 422), ({"other": 1}, 422)]:
         assert fits(operation["requestBody"], query) == (status == 200)
         assert fits(operation["responses"][str(status)], client.post("/v1/recommend", json=query).json())
+
+
+def test_a_batch_gives_each_request_its_own_answer(client: httpx.Client, ids: list[str]) -> None:
+    queries = [{"items": [ids[n % 8]], "k": 1 + n % 5, "exclude_seen": n % 2 == 0} for n in range(150)]
+    answers = client.post("/v1/recommend/batch", json={"requests": queries}).json()["responses"]
+    assert len(answers) == 150
+    assert answers[::7] == [client.post("/v1/recommend", json=query).json() for query in queries[::7]]
+    refused = client.post("/v1/recommend/batch", json={"requests": [{}, {"k": 0}]})
+    assert (refused.status_code, refused.json()["error"][:15]) == (422, "requests: 1: k:")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"item_id": ""}, {"session_id": None}, {"timestamp": "soon"}, {"timestamp": 1e18}, {"user_id": "u" * 2001}],
+)
+def test_one_bad_event_is_named_and_refuses_its_request(client: httpx.Client, change: dict[str, Any]) -> None:
+    good = {"session_id": "refused", "item_id": "001"}
+    response = client.post("/v1/events", json={"events": [good, good | change]})
+    assert response.status_code == 422
+    assert response.json()["error"].startswith(f"events: 1: {next(iter(change))}: ")
+    assert client.post("/v1/recommend", json={"session_id": "refused"}).json()["fallback"]
+
+
+def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(client: httpx.Client, tmp_path: Path) -> None:
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    options = f"--checks {checks} --max-examples 25 --seed 0 --phases coverage,fuzzing".split()
+    program = [Path(sys.executable).with_name("schemathesis"), "run", str(client.base_url.join("/openapi.json"))]
+    run = subprocess.run(
+        [*program, "-H", "Authorization: Bearer secret", *options], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout
+
+
+def test_the_page_asks_for_the_token(client: httpx.Client, page: Page) -> None:
+    page.goto(str(client.base_url))
+    page.get_by_label("API token").fill("secret")
+    expect(page.locator("#next li")).to_have_count(10)
 
 
 def test_a_second_server_does_not_take_over_a_running_serve(client: httpx.Client, model: Path) -> None:

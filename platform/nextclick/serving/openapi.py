@@ -19,11 +19,9 @@ _WITH_BODY = {
 
 
 def describe_api(*, needs_token: bool) -> dict[str, Any]:
-    bodies: list[type[BaseModel]] = [
-        body for route in ROUTES.values() for body in (route.request, route.response) if isinstance(body, type)
-    ]
+    bodies = [Problem, *(body for route in ROUTES.values() for body in (route.request, route.response))]
     references, schemas = models_json_schema(
-        [(body, "validation") for body in [*bodies, Problem]], ref_template="#/components/schemas/{model}"
+        [(body, "validation") for body in bodies if isinstance(body, type)], ref_template="#/components/schemas/{model}"
     )
 
     def content(description: str, body: type[BaseModel] | str) -> dict[str, Any]:

@@ -1,0 +1,178 @@
+"""`nextclick serve` under load, with diginetica's test prefixes as requests. Use a quiet machine."""
+
+import argparse
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count, cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import psutil
+from ray import serve
+from starlette.requests import Request
+from starlette.responses import Response
+
+import nextclick
+from latency import split_prefixes
+from load import flat_out, request, steady
+from measure import total_pss
+from nextclick.recommender.folder import publish
+from nextclick.recommender.versions import read_card, read_current, version_folder
+from nextclick.runtime.session import ray_session
+from nextclick.serving.access import choose_endpoint
+from nextclick.serving.app import LOGGING
+from nextclick.serving.server import running, start_serve, wait_until_ready
+from runs import row, split_folder
+
+SECONDS = 10
+PREFIXES = split_prefixes(split_folder("diginetica"))
+STATELESS = [request("/v1/recommend", {"items": prefix}) for prefix in PREFIXES]
+
+
+@contextmanager
+def doing_nothing() -> Iterator[str]:
+    async def answer(incoming: Request) -> Response:
+        await incoming.body()
+        return Response(b"{}", media_type="application/json")
+
+    start_serve(endpoint := choose_endpoint("127.0.0.1", 0, None))
+    try:
+        serve.run(serve.deployment(answer, max_ongoing_requests=256, logging_config=LOGGING).bind())
+        wait_until_ready(endpoint)
+        yield endpoint.url
+    finally:
+        serve.shutdown()
+
+
+@contextmanager
+def copy_of(model: Path) -> Iterator[Path]:
+    with TemporaryDirectory() as scratch:
+        yield shutil.copytree(model, Path(scratch, "model"))
+
+
+@contextmanager
+def meanwhile(action: Callable[[], object], every: float) -> Iterator[list]:
+    stop, results = threading.Event(), []
+
+    def repeat() -> None:
+        while not stop.wait(every):
+            results.append(action())
+
+    with ThreadPoolExecutor(1) as threads:
+        repeating = threads.submit(repeat)
+        try:
+            yield results
+        finally:
+            stop.set()
+    repeating.result()
+
+
+def clicks() -> Iterator[dict]:
+    for number, prefix in zip(count(), cycle(PREFIXES)):
+        yield from (
+            {"session_id": str(number), "item_id": item, "event_id": f"{number}/{n}"} for n, item in enumerate(prefix)
+        )
+
+
+def post(url: str, events: Iterator[dict], total: int) -> None:
+    for start in range(0, total, 1000):
+        body = {"events": list(islice(events, min(1000, total - start)))}
+        httpx.post(f"{url}/v1/events", json=body, trust_env=False, timeout=60).raise_for_status()
+
+
+def status(url: str) -> dict:
+    return httpx.get(f"{url}/v1/status", trust_env=False, timeout=60).json()
+
+
+def throughput(models: list[Path]) -> None:
+    def report(name: str, url: str, requests: list[bytes]) -> float:
+        flat_out(url, cycle(requests), 2)
+        most = flat_out(url, cycle(requests), SECONDS)
+        even = steady(url, cycle(requests), SECONDS, 1000)
+        share = f"{most.rate / (bare or most.rate):.0%}"
+        row(name, f"{most.rate:,.0f}", share, even.milliseconds(50, 90, 99), most.failures + even.failures)
+        return most.rate
+
+    row("Server", "Requests a second", "Of the bare endpoint", "At 1,000 a second: p50 / p90 / p99, ms", "Failures")
+    bare = None
+    with doing_nothing() as url:
+        bare = report("An endpoint that does nothing", url, STATELESS)
+    for model in models:
+        with running(model, port=0) as url:
+            report(name := f"`{status(url)['model']}`", url, STATELESS)
+            if model == models[0]:
+                post(url, clicks(), sum(map(len, PREFIXES)))
+                by_id = [request("/v1/recommend", {"session_id": str(number)}) for number in range(len(PREFIXES))]
+                report(f"{name}, by `session_id`", url, by_id)
+
+
+def soak(model: Path, minutes: float) -> None:
+    """A new version, with the same weights, every 15 seconds."""
+    version = read_current(model).version
+    card = read_card(model, version)
+    files = {name: (version_folder(model, version) / name).read_bytes() for name in card.checksums}
+    with copy_of(model) as folder, running(folder, port=0) as url:
+        driver = psutil.Process()
+        with (
+            meanwhile(lambda: publish(folder, card, files), 15) as swaps,
+            meanwhile(lambda: sum(map(total_pss, driver.children())) / 1e9, 6 * minutes - 0.5) as memory,
+        ):
+            result = steady(url, cycle(STATELESS), 60 * minutes, 1000)
+        time.sleep(3)
+        assert status(url)["model_version"] == swaps[-1]
+    row("Requests", "Swaps", "Failures", "p50 / p90 / p99, ms", "GB after each tenth")
+    sizes = ", ".join(f"{size:.2f}" for size in memory)
+    row(f"{result.statuses.total():,}", len(swaps), result.failures, result.milliseconds(50, 90, 99), sizes)
+
+
+def online(model: Path) -> None:
+    def until(condition: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        while not condition():
+            time.sleep(0.2)
+        return time.perf_counter() - start
+
+    def recommends_the_new_item() -> bool:
+        answer = httpx.post(f"{url}/v1/recommend", json={"items": [known]}, trust_env=False, timeout=60).json()
+        return "never seen" in [item["item_id"] for item in answer["items"]]
+
+    with copy_of(model) as folder, running(folder, port=0, online=True) as url:
+        known, events = nextclick.load(folder).recommend([])[0].item_id, clicks()
+        post(url, ({"session_id": f"s{n}", "item_id": item} for n in range(36) for item in (known, "never seen")), 72)
+        row(
+            "A new item, clicked in 36 sessions after the most popular one, is recommended",
+            f"{until(recommends_the_new_item):.0f} s",
+        )
+
+        batches = iter([request("/v1/events", {"events": list(islice(events, 50))}) for _ in range(12_000)])
+        result = flat_out(url, batches, 4, connections=8)
+        row("Durable events a second, in batches of 50", f"{50 * result.rate:,.0f}; {result.failures} failures")
+        result, after = steady(url, cycle(STATELESS), 2 * SECONDS, 300), status(url)
+        assert after["events_learned"] < after["events_stored"], "the learner ran out of work"
+        row(
+            "At 300 a second while an update trains: p50 / p90 / p99",
+            f"{result.milliseconds(50, 90, 99)} ms; {result.failures} failures",
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["throughput", "soak", "online"])
+    parser.add_argument(
+        "models", type=Path, nargs="+", help="models of diginetica; all but the first are for throughput"
+    )
+    parser.add_argument("--minutes", type=float, default=10, help="of the soak")
+    arguments = parser.parse_args()
+    with ray_session():
+        match arguments.what:
+            case "throughput":
+                throughput(arguments.models)
+            case "soak":
+                soak(arguments.models[0], arguments.minutes)
+            case _:
+                online(arguments.models[0])

@@ -1,0 +1,53 @@
+import csv
+
+import pandas as pd
+import pytest
+
+import nextclick
+from nextclick.errors import UserError
+from support import cycle_sessions, frame_of, publish_small_model
+
+
+def test_each_session_gets_the_list_that_python_gives(local_ray, tmp_path, monkeypatch):
+    monkeypatch.setattr("nextclick.serving.offline._GROUP_CLICKS", 300)
+    model, sessions = publish_small_model(tmp_path / "m"), [*cycle_sessions(200, seed=3), ["new"]]
+    assert (
+        nextclick.recommend_to_file(tmp_path / "m", frame_of(sessions), tmp_path / "out.parquet", 3, exclude_seen=True)
+        == 201
+    )
+    rows = pd.read_parquet(tmp_path / "out.parquet")
+    assert rows.groupby("session_id").item_id.agg(list).to_dict() == {
+        str(number): [item for item, _ in found]
+        for number, found in enumerate(model.recommend_batch(sessions, 3, exclude_seen=True))
+    }
+    assert (rows["rank"].tolist(), set(rows[rows.fallback].session_id)) == ([1, 2, 3] * 201, {"200"})
+    with pytest.raises(UserError, match="exists"):
+        nextclick.recommend_to_file(tmp_path / "m", frame_of(sessions), tmp_path / "out.parquet")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "out.parquet"]
+
+
+def test_ids_in_a_csv_stay_text_in_a_spreadsheet(local_ray, tmp_path):
+    guarded = [
+        "=1+1",
+        "@SUM(A1)",
+        "-2",
+        "+a",
+        "007",
+        "1e5",
+        "1.50",
+        "3-4",
+        "MARCH1",
+        "1-Sep",
+        "true",
+        "1" * 20,
+        "'a",
+        "5%",
+    ]
+    plain = ["42", "sku-1", "3f2a-77b", 'a,"b"', "marble"]
+    publish_small_model(tmp_path / "m")
+    log = pd.DataFrame({"session": guarded + plain, "item": "001"})
+    nextclick.recommend_to_file(tmp_path / "m", log, tmp_path / "out.csv", 1)
+    with (tmp_path / "out.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["session_id"] for row in rows] == [f"'{text}" for text in guarded] + plain
+    assert {row["item_id"] for row in rows} == {"'001"}

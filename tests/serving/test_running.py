@@ -1,0 +1,207 @@
+"""Two replicas with a catalogue, while things change under them."""
+
+import csv
+import json
+import socket
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+from playwright.sync_api import expect
+from prometheus_client.parser import text_string_to_metric_families
+from ray import serve
+from ray.serve.schema import ServeDeploySchema
+
+import nextclick
+from nextclick.errors import UserError
+from nextclick.serving.access import TOKEN_VARIABLE
+from nextclick.serving.app import application
+from nextclick.serving.server import running
+from support import CYCLE, eventually, kill_one, publish_small_model, sku
+
+MARKUP = "<img src=x onerror=\"document.title=1\"><b>Tent</b> & 'more'"
+MAX_QUEUE = 8
+
+
+def write_catalogue(path, sold_out=()):
+    with path.open("w", newline="") as file:
+        rows = [[sku(n), MARKUP if n == 10 else f"Thing {n}", "Camping", sku(n) not in sold_out] for n in range(CYCLE)]
+        csv.writer(file).writerows([["id", "title", "category", "available"], *rows])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("running")
+    publish_small_model(folder / "model", "gru")
+    write_catalogue(folder / "catalogue.csv")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def client(folder, local_ray):
+    options = {"catalogue": folder / "catalogue.csv", "replicas": 2, "session_shards": 2, "max_queue": MAX_QUEUE}
+    with (
+        running(folder / "model", port=0, **options) as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
+        yield client
+
+
+def listed(client, **query):
+    answer = client.post("/v1/recommend", json={"exclude_seen": True, **query}).json()
+    return [item["item_id"] for item in answer["items"]]
+
+
+def status(client):
+    return client.get("/v1/status").json()
+
+
+def everywhere(condition):
+    """Often enough in a row to have reached both replicas."""
+    eventually(lambda: all(condition() for _ in range(30)))
+
+
+@contextmanager
+def under_load(client, clients=3):
+    statuses, stop = Counter(), threading.Event()
+
+    def ask():
+        while not stop.wait(0.01):
+            try:
+                statuses[client.post("/v1/recommend", json={"items": ["001"]}).status_code] += 1
+            except httpx.TransportError:
+                statuses["cut off"] += 1
+
+    with ThreadPoolExecutor(clients) as threads:
+        asking = [threads.submit(ask) for _ in range(clients)]
+        try:
+            yield statuses
+        finally:
+            stop.set()
+    assert [thread.result() for thread in asking] == [None] * clients
+
+
+def test_the_next_request_sees_a_click_whichever_replica_answers(client):
+    def visit(number):
+        for step in range(5):
+            click = {"session_id": number, "item_id": sku(number + step), "event_id": f"{number}/{step}"}
+            assert client.post("/v1/events", json={"events": [click, click]}).json() == {"accepted": 1, "duplicates": 1}
+            assert listed(client, session_id=str(number), k=1) == [sku(number + step + 1)]
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(visit, range(20)))
+    assert status(client)["live_sessions"] == 20
+    assert listed(client, session_id=0, items=["005"]) == listed(client, items=[sku(n) for n in range(6)])
+
+
+def test_timestamps_order_a_session(client):
+    times = {"032": "2027-01-01T01:00:02+01:00", "030": 1798761600, "031": 1798761601000}
+    events = [{"session_id": "late", "item_id": item, "timestamp": time} for item, time in times.items()]
+    client.post("/v1/events", json={"events": events}).raise_for_status()
+    assert listed(client, session_id="late") == listed(client, items=sorted(times))
+
+
+def test_metrics_add_up_over_the_replicas(client):
+    def figures():
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        return Counter({(s.name, *s.labels.values()): s.value for family in families for s in family.samples})
+
+    eventually(lambda: figures()["nextclick_events_total",] == 103)
+    eventually(lambda: figures()["nextclick_recommendations_total",] == 104)
+    before = figures()
+    for query in [{"items": ["new", "newer"]}, {"k": 0}] * 10:
+        client.post("/v1/recommend", json=query)
+    expected = {
+        ("nextclick_requests_total", "/v1/recommend", "200"): 10,
+        ("nextclick_errors_total", "/v1/recommend"): 10,
+        ("nextclick_request_seconds_count", "/v1/recommend"): 20,
+        ("nextclick_fallbacks_total",): 10,
+        ("nextclick_unknown_items_total",): 20,
+    }
+    eventually(lambda: expected.items() <= (figures() - before).items())
+    assert (before["nextclick_model_version",], before["nextclick_replicas",]) == (1, 2)
+
+
+def test_the_page_follows_clicks_and_shows_markup_as_text(client, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(str(client.base_url))
+    expect(page.locator("#heading")).to_have_text("Most popular")
+    page.get_by_role("searchbox").fill("<B>tent")
+    expect(page.locator("#found li")).to_have_text([f"{MARKUP}010 · Camping"])
+    page.locator("#found button").click()
+    expect(page.locator("#next li").first).to_contain_text("Thing 11")
+    page.locator("#next button").first.click()
+    expect(page.locator("#next li").first).to_contain_text("Thing 12")
+    expect(page.locator("#session li")).to_contain_text([MARKUP, "Thing 11"])
+    assert (page.title(), page.locator("img, b").count()) == ("nextclick", 0)
+    assert all(url.startswith(str(client.base_url)) for url in requests)
+
+
+def test_another_sites_page_cannot_post_events(client):
+    assert client.post("/v1/events", json={"events": []}, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+
+
+def test_a_replaced_catalogue_takes_items_out_of_every_list_and_a_bad_one_changes_nothing(client, folder):
+    sold_out = {"011", *listed(client, k=5)}
+    write_catalogue(folder / "catalogue.csv", sold_out)
+    everywhere(lambda: "011" not in listed(client, items=["010"]))
+    (folder / "catalogue.csv").write_text("id,available\n011,maybe\n")
+    assert "line 2: available 'maybe'" in eventually(lambda: status(client)["problems"])[0]
+    for query in [{}, {"items": ["010"]}, {"items": ["010"], "candidates": [sku(n) for n in range(40)]}] * 4:
+        found = listed(client, **query)
+        assert (len(found), sold_out & set(found)) == (20, set())
+    write_catalogue(folder / "catalogue.csv")
+    everywhere(lambda: listed(client, items=["010"], k=1) == ["011"])
+    assert status(client)["problems"] == []
+
+
+def test_versions_swap_without_a_failure_and_a_damaged_one_is_refused(client, folder):
+    model = folder / "model"
+    with under_load(client) as statuses:
+        publish_small_model(model, "pop")
+        everywhere(lambda: status(client)["model"] == "pop")
+        nextclick.rollback(model)
+        everywhere(lambda: client.get("/readyz").json() == {"model_version": 1})
+        (model / "versions/000002/weights.safetensors").write_bytes(b"damaged")
+        (model / "current.json").write_text(json.dumps({"format_version": 1, "version": 2}))
+        everywhere(lambda: "damaged" in "".join(status(client)["problems"]))
+        everywhere(lambda: listed(client, items=["010"], k=1) == ["011"])
+    assert set(statuses) == {200}
+
+
+def test_a_killed_replica_fails_only_its_own_requests_and_comes_back_despite_the_damaged_version(client):
+    def replicas():
+        return serve.status().applications["nextclick"].deployments["Replica"].replica_states
+
+    with under_load(client) as statuses:
+        assert kill_one("ServeReplica:nextclick")
+        eventually(lambda: "STARTING" in replicas())
+        eventually(lambda: replicas() == {"RUNNING": 2})
+    assert statuses.total() - statuses[200] <= 3 < statuses[200]
+    everywhere(lambda: listed(client, session_id="late", k=1) == ["033"])
+
+
+def test_a_full_queue_gets_a_503_while_the_probes_still_answer(client):
+    with ExitStack() as stack:
+        for _ in range(3 * MAX_QUEUE):
+            slow = stack.enter_context(socket.create_connection((client.base_url.host, client.base_url.port)))
+            slow.sendall(b"POST /v1/recommend HTTP/1.1\r\nHost: shop\r\nContent-Length: 2\r\n\r\n{")
+        eventually(lambda: client.post("/v1/recommend", json={}).headers.get("retry-after") == "1", 8)
+        assert client.get("/healthz").status_code == 200
+    everywhere(lambda: client.post("/v1/recommend", json={}).status_code == 200)
+
+
+def test_the_config_for_clusters_is_valid_and_needs_a_token(monkeypatch):
+    config = ServeDeploySchema(**yaml.safe_load((Path(__file__).parents[2] / "jobs/serve.yaml").read_text()))
+    (app,) = config.applications
+    assert app.import_path == f"{application.__module__}:{application.__name__}"
+    with pytest.raises(UserError, match=TOKEN_VARIABLE):
+        application(app.args)
+    monkeypatch.setenv(TOKEN_VARIABLE, "secret")
+    assert isinstance(application(app.args), serve.Application)
