@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from nextclick_models.graphs.transitions import attributed_graph
-from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings
+from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
 from nextclick_models.sessions import Arrays, Prefixes
 
 
@@ -18,6 +18,7 @@ class GagSettings(NeuralSettings, frozen=True):
     user_in_graph: bool = True  # the paper's ablations turn off either, or both
     user_in_readout: bool = True
     user_dropout: float = Field(0.1, ge=0, lt=1)  # the share of examples that train as anonymous
+    identity_start: bool = True  # the layers begin by passing the items' and the user's vectors through
 
 
 class AttributedLayer(nn.Module):
@@ -80,6 +81,20 @@ class GagEncoder(nn.Module):
         self.readout = AttributedReadout(settings)
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -(settings.dim**-0.5), settings.dim**-0.5)
+        if settings.identity_start:
+            self._start_as_identity()
+
+    @torch.no_grad()
+    def _start_as_identity(self) -> None:
+        for name, parameter in self.named_parameters():
+            if name.endswith("messages.weight"):
+                for direction in parameter.chunk(2):
+                    start_as_identity(direction)
+            elif name.endswith(("update.weight", "output.weight", "readout.user.weight")):
+                start_as_identity(parameter)
+            elif name.endswith(("user.weight", "update.bias", "user.bias")):
+                parameter.zero_()
+        self.readout.attention.bias.fill_(0.5)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         x, user = self.dropout(x), batch.get("user_vectors")
@@ -98,6 +113,7 @@ class Gag(NeuralModel[GagSettings]):
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "dim": 200,
         "user_dropout": 0.0,
+        "identity_start": False,
         "item_deviation": 600**-0.5,  # that of the authors' uniform ±1/√200
         "batch_size": 100,
         "epochs": 4,

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from nextclick_models.graphs.transitions import packed_transition_graph
-from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
-from nextclick_models.recurrent import PackedGru, start_as_identity
+from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
+from nextclick_models.recurrent import PackedGru
 from nextclick_models.sessions import Arrays, Prefixes
 from nextclick_models.srgnn import SrGnn
 

@@ -6,8 +6,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from nextclick_models.graphs.chains import click_chains
-from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
-from nextclick_models.recurrent import PackedGru, start_as_identity
+from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
+from nextclick_models.recurrent import PackedGru
 from nextclick_models.sessions import Arrays, Prefixes
 
 

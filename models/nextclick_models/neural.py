@@ -170,6 +170,14 @@ def weighted_sums(values: Tensor, rows: Tensor, first: Tensor, weights: Tensor) 
     return functional.embedding_bag(rows, values, first, mode="sum", per_sample_weights=weights)
 
 
+@torch.no_grad()
+def start_as_identity(weight: Tensor) -> None:
+    """The layer then gives the mean of the blocks of its input."""
+    blocks = weight.split(len(weight), 1)
+    for block in blocks:
+        nn.init.eye_(block).div_(len(blocks))
+
+
 def unit(rows: Tensor) -> Tensor:
     return rows * torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=1e-12).reciprocal()
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from nextclick_models.neural import start_as_identity
+
 
 class PackedGru(nn.GRUCell):
     """[clicks, input] -> [clicks, hidden]: the state after each click."""
@@ -19,11 +21,3 @@ class PackedGru(nn.GRUCell):
         for parameter in self.parameters():
             parameter[-self.hidden_size :] = 0  # the new state's third
         start_as_identity(self.weight_ih[-self.hidden_size :])
-
-
-@torch.no_grad()
-def start_as_identity(weight: Tensor) -> None:
-    """The layer then gives the mean of the blocks of its input."""
-    blocks = weight.split(len(weight), 1)
-    for block in blocks:
-        nn.init.eye_(block).div_(len(blocks))

@@ -22,11 +22,11 @@ class SessionKnnSettings(Settings, frozen=True):
     neighbours: int = Field(500, ge=1, le=100_000)
     item_sessions: int = Field(1000, ge=1, le=100_000)  # the latest sessions of each item that are compared
     max_clicks: int = Field(20, ge=1, le=1000)
-    click_decay: float = Field(0.7, gt=0, le=1)  # for each click back in the session
+    click_decay: float = Field(0.55, gt=0, le=1)  # for each click back in the session
     distance_decay: float = Field(0.7, gt=0, le=1)  # for each click between a neighbour's item and the shared one
     horizon: float | None = Field(None, gt=0)  # the unit of recency, on the log's clock; None takes it from the log
     recency_horizons: float = Field(8.0, gt=0)  # a neighbour this old counts 1 / e
-    shared_weight: float = Field(1.0, gt=0)  # of the vote for the shared item itself
+    shared_weight: float = Field(1.25, gt=0)  # of the vote for the shared item itself
 
     def adapted(self, profile: Profile) -> Self:
         return self.model_copy(update={"horizon": self.horizon or profile.recent_span})

@@ -100,6 +100,7 @@ def test_a_catalogue_with_types(writer, tmp_path):
     [
         (b"", "no rows"),
         (b"thing,available\n1,true\n", "named id or item_id"),
+        (b"id,on sale\n1,true\n2,false\n", "If 'on sale' is that, rename it"),
         (b"id,available\n1,true\n2,\n", "line 3: available '' is not true"),
         (b"id,available\n1,true\n,true\n", "line 3: id '' is not"),
         (b"id,available\n1,true\n1,false\n", "line 3: id '1' is listed both"),

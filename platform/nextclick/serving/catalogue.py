@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextclick.errors import UserError
-from nextclick.logs.cells import as_ids, as_mask, as_text, may_be_written_as_floats, rounded_ids
+from nextclick.logs.cells import as_ids, as_mask, as_text, may_be_written_as_floats, rounded_ids, share_matching
 from nextclick.logs.files import open_file, reading
 from nextclick.logs.formats.text import UNDECODED
 from nextclick.logs.names import plain, usual_for
@@ -23,6 +23,7 @@ _NAMES = {
 }
 _YES = r"^(true|t|yes|y|available|in[ _]?stock|\+?0*[1-9]\d*(\.0+)?)$"
 _NO = r"^(false|f|no|n|unavailable|not[ _]available|out[ _]?of[ _]?stock|sold[ _]?out|discontinued|(0+|-\d+)(\.0+)?)$"
+_FLAG = r"(?i)^(true|false|yes|no|0|1|in[ _]?stock|out[ _]?of[ _]?stock)$"
 
 
 def read_catalogue(path: Path) -> pa.Table:
@@ -37,7 +38,7 @@ def read_catalogue(path: Path) -> pa.Table:
     if not any(len(rows.lines) for rows in batches):
         raise UserError(f"The catalogue {path} has no rows.")
     table = pa.concat_tables([rows.table for rows in batches], promote_options="default")
-    lines, names = np.concatenate([rows.lines for rows in batches]), _columns(path, table.column_names)
+    lines, names = np.concatenate([rows.lines for rows in batches]), _columns(path, table)
 
     def refuse(faulty: np.ndarray, role: str, complaint: str) -> None:
         if faulty.any():
@@ -63,7 +64,9 @@ def read_catalogue(path: Path) -> pa.Table:
     return pa.table([ids, *texts, available], schema=SCHEMA).take(first)
 
 
-def _columns(path: Path, names: list[str]) -> dict[str, str]:
+def _columns(path: Path, table: pa.Table) -> dict[str, str]:
+    names = table.column_names
+
     def stop(problem: str) -> NoReturn:
         raise UserError(f"The catalogue {path} {problem}. Its columns: {', '.join(names[:50])}.")
 
@@ -75,4 +78,10 @@ def _columns(path: Path, names: list[str]) -> dict[str, str]:
         stop("needs a header with one column named id or item_id")
     if len(found["available"]) > 1:
         stop("has several columns named available")
+    if not found["available"]:
+        for name, column in zip(names, table.columns, strict=True):
+            is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+            is_flag = pa.types.is_boolean(column.type) or (is_text and share_matching(as_text(column), _FLAG) > 0.9)
+            if is_flag and name not in found["item_id"]:
+                stop(f"has no column named available. If {name!r} is that, rename it, and otherwise add one")
     return {role: own[0] for role, own in found.items() if own}
