@@ -29,7 +29,7 @@ from nextclick.serving.app import LOGGING
 from nextclick.serving.server import running, start_serve, wait_until_ready
 from runs import row, split_folder
 
-SECONDS = 10
+SECONDS = 5
 PREFIXES = split_prefixes(split_folder("diginetica"))
 STATELESS = [request("/v1/recommend", {"items": prefix}) for prefix in PREFIXES]
 
@@ -40,7 +40,7 @@ def doing_nothing() -> Iterator[str]:
         await incoming.body()
         return Response(b"{}", media_type="application/json")
 
-    start_serve(endpoint := choose_endpoint("127.0.0.1", 0, None))
+    start_serve(endpoint := choose_endpoint("127.0.0.1", 0, None), lean=False)
     try:
         serve.run(serve.deployment(answer, max_ongoing_requests=256, logging_config=LOGGING).bind())
         wait_until_ready(endpoint)
@@ -91,7 +91,7 @@ def status(url: str) -> dict:
 
 def throughput(models: list[Path]) -> None:
     def report(name: str, url: str, requests: list[bytes]) -> float:
-        flat_out(url, cycle(requests), 2)
+        flat_out(url, cycle(requests), 1)
         most = flat_out(url, cycle(requests), SECONDS)
         even = steady(url, cycle(requests), SECONDS, 1000)
         share = f"{most.rate / (bare or most.rate):.0%}"
@@ -109,6 +109,9 @@ def throughput(models: list[Path]) -> None:
                 post(url, clicks(), sum(map(len, PREFIXES)))
                 by_id = [request("/v1/recommend", {"session_id": str(number)}) for number in range(len(PREFIXES))]
                 report(f"{name}, by `session_id`", url, by_id)
+        if model == models[0]:
+            with running(model, port=0, replicas=2) as url:
+                report(f"{name}, two replicas", url, STATELESS)
 
 
 def soak(model: Path, minutes: float) -> None:
@@ -152,7 +155,7 @@ def online(model: Path) -> None:
         batches = iter([request("/v1/events", {"events": list(islice(events, 50))}) for _ in range(12_000)])
         result = flat_out(url, batches, 4, connections=8)
         row("Durable events a second, in batches of 50", f"{50 * result.rate:,.0f}; {result.failures} failures")
-        result, after = steady(url, cycle(STATELESS), 2 * SECONDS, 300), status(url)
+        result, after = steady(url, cycle(STATELESS), 4 * SECONDS, 300), status(url)
         assert after["events_learned"] < after["events_stored"], "the learner ran out of work"
         row(
             "At 300 a second while an update trains: p50 / p90 / p99",

@@ -27,9 +27,24 @@ def best(scores: Floats, k: int) -> Ranking:
 
 def best_labelled(items: Ints, scores: Floats, k: int) -> Ranking:
     """`best`, for rows that each hold items of their own."""
-    rows = np.arange(len(items))[:, None]
-    order = np.lexsort((items, -scores))[:, :k]
-    return Ranking(items[rows, order], scores[rows, order])
+    return Ranking(*_best_labelled(items, scores, min(k, items.shape[1])))
+
+
+@njit(cache=True, nogil=True)
+def _best_labelled(items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
+    found, kept = np.empty((len(items), k), np.int64), np.empty((len(items), k), np.float32)
+    for row in range(len(items)):
+        filled = 0
+        for column in range(items.shape[1]):
+            item, score, place = items[row, column], scores[row, column], filled
+            while place and (kept[row, place - 1], item) < (score, found[row, place - 1]):
+                if place < k:
+                    found[row, place], kept[row, place] = found[row, place - 1], kept[row, place - 1]
+                place -= 1
+            if place < k:
+                found[row, place], kept[row, place] = item, score
+            filled = min(filled + 1, k)
+    return found, kept
 
 
 @njit(cache=True, nogil=True)

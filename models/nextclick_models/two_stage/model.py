@@ -107,14 +107,14 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         features = np.empty((*heads.shape, FEATURES), np.float32)
         starts, ends, users = map(np.ascontiguousarray, (prefixes.starts, prefixes.ends, prefixes.users))
 
-        def fill(start: int) -> None:
-            rows = slice(start, start + _PREFIXES_IN_THREAD)
+        def fill(start: int, count: int = _PREFIXES_IN_THREAD) -> None:
+            rows = slice(start, start + count)
             describe(
                 index, prefixes.items, starts[rows], ends[rows], users[rows], queries[rows], heads[rows], features[rows]
             )
 
-        if len(prefixes) <= _PREFIXES_IN_THREAD:
-            fill(0)
+        if len(prefixes) <= _PREFIXES_IN_THREAD or torch.get_num_threads() == 1:
+            fill(0, len(prefixes))
         else:
             with ThreadPoolExecutor(torch.get_num_threads()) as threads:
                 list(threads.map(fill, range(0, len(prefixes), _PREFIXES_IN_THREAD)))

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from nextclick.experiments.comparison import Comparison
 from nextclick.experiments.replay import Replay
@@ -71,7 +71,7 @@ def _accuracy(comparison: Comparison) -> Chart:
             if interval := result.intervals.get(metric):
                 axes.plot(interval, [place] * 2, color="#111", marker="|", markersize=6, linewidth=1.2)
         axes.set_xlabel(metric)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(_percent)
         axes.grid(False, axis="y")
     panels[0].set_yticks(range(len(results)), [result.label for result in results])
     panels[0].invert_yaxis()
@@ -144,9 +144,13 @@ def _look(place: int) -> dict[str, Any]:
     return {"color": colour(place), "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4.5, "linewidth": 1.6}
 
 
+def _percent(share: float, _place: int) -> str:
+    return f"{100 * share:.4g}%"
+
+
 def _label(axes: Axes, across: str, metric: str) -> None:
     axes.set(xlabel=across, ylabel=metric)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%"))
+    axes.yaxis.set_major_formatter(_percent)
 
 
 def _chart(figure: Figure, title: str, caption: str) -> Chart:

@@ -1,6 +1,7 @@
 """The Serve deployment that answers requests. It routes by hand: a web framework would cost 40% of the throughput."""
 
 import asyncio
+import gc
 import time
 
 import torch
@@ -19,12 +20,14 @@ from nextclick.serving.routes import ROUTES, Route
 from nextclick.serving.schema import MAX_BODY_BYTES
 
 _BODY_SECONDS = 10
+_GARBAGE_THRESHOLD = 20_000  # a batch holds more objects than the usual 700, and nearly none is in a cycle
 
 
 class Replica:
     async def __init__(self, service: Service, name: str, token: ApiToken | None) -> None:  # type: ignore[misc]
         """Serve awaits this, and sends no request before it returns."""
         torch.set_num_threads(1)
+        gc.set_threshold(_GARBAGE_THRESHOLD)
         self._token, self._room = token, service.options.max_queue
         self._follower = Follower(service, name)
         self._handlers = Handlers(self._follower, token is not None)

@@ -67,11 +67,11 @@ def running(
                 ray.kill(supervisor)
 
 
-def start_serve(endpoint: Endpoint) -> None:
+def start_serve(endpoint: Endpoint, lean: bool = True) -> None:
     ray_serve.start(
         http_options={"host": endpoint.host, "port": endpoint.port},
         logging_config=LOGGING,
-        controller_options={"runtime_env": {"env_vars": serve_variables(endpoint.host)}},
+        controller_options={"runtime_env": {"env_vars": serve_variables(endpoint.host, lean)}},
     )
 
 
