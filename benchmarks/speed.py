@@ -16,14 +16,14 @@ EPOCHS = {
     "SR-GNN, d = 100, full softmax": f"{SR_GNN} --set loss=full",
     "LESSR, d = 32, 4 layers, default": LESSR,
     "LESSR, d = 32, 4 layers, full softmax": f"{LESSR} --set loss=full",
-    **{f"`{name}`, default": f"--model {name}" for name in ("lessr", "gag", "mtd", "gcrnn", "narm", "stamp", "gru")},
 }
+DEFAULTS = {f"`{name}`": f"--model {name}" for name in ("lessr", "gag", "mtd", "gcrnn", "narm", "stamp", "gru")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-steps", type=int, default=100, help="RecBole's steps to time; 0 is a whole epoch")
-    parser.add_argument("--only", choices=["papers", "two-stage"])
+    parser.add_argument("--only", choices=["papers", "defaults", "two-stage"])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the models, for serving.py")
     arguments = parser.parse_args()
     split = split_folder("diginetica")
@@ -38,12 +38,14 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         out = arguments.keep or Path(scratch)
         if arguments.only != "two-stage":
-            for name, options in EPOCHS.items():
+            for name, options in {"papers": EPOCHS, "defaults": DEFAULTS, None: EPOCHS | DEFAULTS}[
+                arguments.only
+            ].items():
                 one_epoch = f"{options} --set batch_size=512 --set epochs=1 --no-refit --test-share 0"
                 run = train(split / "train.parquet", out / options.split()[1], one_epoch)
                 ours = run.card.epochs[0].examples / run.card.epochs[0].seconds
                 row(name, f"{ours:,.0f}", f"{ours / rate:.1f}", f"{run.peak_bytes / 1e9:.1f}")
-        if arguments.only != "papers":
+        if arguments.only in (None, "two-stage"):
             run = train(split / "train.parquet", out := out / "two-stage")
             model, prefixes = nextclick.load(out), split_prefixes(split)
             one, many = call_milliseconds(model, prefixes), batch_rate(model, prefixes)

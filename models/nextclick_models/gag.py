@@ -14,6 +14,7 @@ from nextclick_models.sessions import Arrays, Prefixes
 
 
 class GagSettings(NeuralSettings, frozen=True):
+    warm_rate: float = Field(1.0, gt=0)
     depth: int = Field(1, ge=1, le=16)
     user_in_graph: bool = True  # the paper's ablations turn off either, or both
     user_in_readout: bool = True
@@ -112,6 +113,7 @@ class Gag(NeuralModel[GagSettings]):
     settings_type = GagSettings
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "dim": 200,
+        "warm_rate": 0.5,
         "user_dropout": 0.0,
         "identity_start": False,
         "item_deviation": 600**-0.5,  # that of the authors' uniform ±1/√200

@@ -75,6 +75,7 @@ class NeuralModel(Model[N]):
     item table stays outside it, so that a step reads, updates and sends only the rows that it touches.
     """
 
+    window_share = 1.0  # examples that an online update trains on by default, for each new one
     reads_users = False  # if so, `batch["users"]` holds each user + 1, and the encoder gets `batch["user_vectors"]`
 
     encoder: nn.Module

@@ -25,7 +25,8 @@ def transport_cost(source, target, costs):
 
 
 @pytest.mark.parametrize("cosine_scale", [None, 3])
-def test_distances_against_their_definitions(cosine_scale):
+def test_distances_against_their_definitions(cosine_scale, monkeypatch):
+    monkeypatch.setattr("nextclick.online.distances._ITEMS_AT_ONCE", 4)
     torch.manual_seed(0)
     model = Gru(GruSettings(dim=4, item_deviation=1, cosine_scale=cosine_scale))
     model.grow(Size(9))

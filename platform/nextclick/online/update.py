@@ -99,7 +99,7 @@ def _learned(
         window = choose_window(
             strategy,
             np.r_[novel[~held_out].repeat(examples[~held_out]), np.zeros(len(remembered[1]), bool)],
-            max(_MIN_WINDOW, round(options.window_share * examples.sum())),
+            max(_MIN_WINDOW, round((options.window_share or model.window_share) * examples.sum())),
             lambda rows: distances(model, prefixes[rows], targets[rows], options.distance),
             random,
         )
