@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nextclick.api import compare, evaluate, prepare, replay, train
+    from nextclick.api.experiments import compare, replay
+    from nextclick.api.training import evaluate, prepare, train
     from nextclick.errors import UserError
     from nextclick.online.export import export_events
     from nextclick.recommender.folder import load, rollback
@@ -35,7 +36,8 @@ __all__ = [
 
 # Each name is imported on first use, so that `load` needs no Ray and `--help` no PyTorch.
 _HOMES = {
-    **dict.fromkeys(["compare", "evaluate", "prepare", "replay", "train"], "api"),
+    **dict.fromkeys(["compare", "replay"], "api.experiments"),
+    **dict.fromkeys(["evaluate", "prepare", "train"], "api.training"),
     **dict.fromkeys(["Recommendation", "Recommendations", "Recommender"], "recommender.recommender"),
     "UserError": "errors",
     **dict.fromkeys(["load", "rollback"], "recommender.folder"),

@@ -141,6 +141,7 @@ def test_a_batch_gives_each_request_its_own_answer(client: httpx.Client, ids: li
     assert answers[::7] == [client.post("/v1/recommend", json=query).json() for query in queries[::7]]
     refused = client.post("/v1/recommend/batch", json={"requests": [{}, {"k": 0}]})
     assert (refused.status_code, refused.json()["error"][:15]) == (422, "requests: 1: k:")
+    assert "add up to" in client.post("/v1/recommend/batch", json={"requests": [{"k": MAX_K}] * 101}).json()["error"]
 
 
 @pytest.mark.parametrize(

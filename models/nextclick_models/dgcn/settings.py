@@ -18,16 +18,16 @@ class DgcnSettings(Settings, frozen=True):
     item_deviation: float = Field(0.03, gt=0)
     smoothing_steps: int = Field(10, ge=0, le=1000)  # towards the graph's leading eigenvectors, before training
     cosine_scale: float | None = Field(10.0, gt=0)
-    popularity_weight: float = Field(1.0, ge=0)  # of log(clicks) in a score, which a cosine cannot easily express
+    popularity_weight: float = Field(0.9, ge=0)  # of log(clicks) in a score, which a cosine cannot easily express
 
     loss: Literal["sampled", "bpr"] = "sampled"
-    negatives: int = Field(512, ge=1)
+    negatives: int = Field(384, ge=1)
     negative_exponent: float = Field(0.5, ge=0, le=1)
     penalty: float = Field(0.0, ge=0)  # L2, on the embeddings of a batch
 
     batch_size: int = Field(16_384, ge=2)  # every step propagates the whole graph
     min_steps: int = Field(8, ge=1)
-    epochs: int = Field(20, ge=1)
+    epochs: int = Field(24, ge=1)
     patience: int = Field(5, ge=1)
     schedule: Literal["linear", "constant", "tenth-every-3"] = "linear"
     learning_rate: float = Field(0.005, gt=0)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, field_validator
 from pydantic_core import core_schema
 
 from nextclick.recommender.versions import LiveAccuracy
@@ -14,6 +14,7 @@ MAX_SESSION_ITEMS = 1_000
 MAX_FILTER_ITEMS = 10_000
 MAX_K = 1_000
 MAX_BATCH = 1_000
+MAX_BATCH_ITEMS = 100_000
 MAX_EVENTS = 1_000
 MAX_LISTED = 100
 
@@ -57,6 +58,13 @@ class RecommendRequest(_Body):
 
 class BatchRequest(_Body):
     requests: list[RecommendRequest] = Field(max_length=MAX_BATCH, fail_fast=True)
+
+    @field_validator("requests")
+    @classmethod
+    def _limit_the_answer(cls, requests: list[RecommendRequest]) -> list[RecommendRequest]:
+        if sum(request.k for request in requests) > MAX_BATCH_ITEMS:
+            raise ValueError(f"their k may add up to {MAX_BATCH_ITEMS} at most")
+        return requests
 
 
 class Click(_Body):

@@ -1,0 +1,48 @@
+"""What the functions of the API do alike with their arguments."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nextclick.datasets.choices import already_prepared, choose
+from nextclick.datasets.folder import Dataset
+from nextclick.datasets.options import SplitOptions
+from nextclick.datasets.prepare import prepare as prepare_on_ray
+from nextclick.errors import UserError
+from nextclick.logs.options import LogOptions
+from nextclick.logs.sources import Source
+from nextclick.training.progress import Progress, Watcher
+from nextclick_models.registry import MODELS, model_type
+
+
+def plan_dataset(
+    source: Source, test: Source | None, options: Mapping[str, Any], models: Sequence[str]
+) -> Callable[[Path, Watcher], Dataset]:
+    """Checks what it can without Ray. The result gives the dataset, which it prepares in a folder if it has to."""
+    ordered = [name for name in models if not model_type(name).takes_unordered]
+    dataset = already_prepared(source, test, options)
+    log, split = (LogOptions(), SplitOptions()) if dataset else choose(source, test, options, not ordered)
+    if ordered and (dataset.manifest.unordered if dataset else split.unordered):
+        able = [name for name in MODELS if model_type(name).takes_unordered]
+        raise UserError(f"{ordered[0]} needs sessions, and this data is unordered. Choose from {', '.join(able)}.")
+
+    def obtain(folder: Path, watcher: Watcher) -> Dataset:
+        if dataset:
+            return dataset
+        watcher(Progress(activity="prepare the log"))
+        return prepare_on_ray(source, folder, log=log, split=split, test=test)
+
+    return obtain
+
+
+def name_of(source: Source) -> str:
+    """Without its folders, since a report is sent to others."""
+    first, *more = source if isinstance(source, list | tuple) else [source]
+    name = Path(first).resolve().name if isinstance(first, str | Path) else "the log"
+    return name.encode(errors="replace").decode() + f" and {len(more)} more" * bool(more)
+
+
+def require_range(name: str, value: int, least: int, most: int) -> int:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise UserError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return value
