@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-SAMPLE_SECONDS = 0.5
+SAMPLE_SECONDS = 1.0  # reading the sizes takes about a tenth of a second
 
 
 class Measurement(NamedTuple):
@@ -18,14 +18,14 @@ class Measurement(NamedTuple):
     peak_bytes: int  # proportional set size, which counts a shared page once however many processes map it
 
 
-def measure(command: Sequence[str | Path]) -> Measurement:
+def measure(command: Sequence[str | Path], sample_seconds: float | None = SAMPLE_SECONDS) -> Measurement:
     """Run `command`, with its standard error passed through. Raises CalledProcessError if it fails."""
     start, peak = time.perf_counter(), 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         root = psutil.Process(process.pid)
         while True:
             try:
-                stdout, _ = process.communicate(timeout=SAMPLE_SECONDS)
+                stdout, _ = process.communicate(timeout=sample_seconds)
                 break
             except subprocess.TimeoutExpired:
                 peak = max(peak, total_pss(root))

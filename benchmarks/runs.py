@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import measure
+from measure import SAMPLE_SECONDS, measure
 from nextclick.recommender.card import ModelCard
 
 
@@ -21,9 +21,12 @@ def split_folder(name: str) -> Path:
     return Path(os.environ["NEXTCLICK_DATA"], name)
 
 
-def train(log: Path, out: Path, options: str = "", test: Path | None = None) -> Run:
+def train(log: Path, out: Path, options: str = "", test: Path | None = None, with_memory: bool = True) -> Run:
     tested = ["--test", test] if test else []
-    run = measure([sys.executable, "-m", "nextclick", "train", log, *tested, "--out", out, "--json", *options.split()])
+    run = measure(
+        [sys.executable, "-m", "nextclick", "train", log, *tested, "--out", out, "--json", *options.split()],
+        SAMPLE_SECONDS if with_memory else None,
+    )
     return Run(ModelCard.model_validate_json(run.stdout), run.seconds, run.peak_bytes)
 
 

@@ -29,7 +29,7 @@ def demo(
 
     if out and out.exists():
         raise UserError(f"{out} already exists. Choose another --out.")
-    print("start Ray ...", file=sys.stderr)
+    print("make a log ...", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch, ray_session(address):
         folder = out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,4 +47,6 @@ def demo(
             connection.close()
     print(f"\nPOST /v1/recommend {request}")
     print_recommendations((item["item_id"], item["score"]) for item in answer["items"])
+    if out:
+        print(f"The log is {log}, and the model is {model}.")
     print("\nNow with your own log: nextclick train clicks.csv --out shop && nextclick serve shop")

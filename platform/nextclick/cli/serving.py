@@ -48,8 +48,10 @@ def recommend(
         return
     if found.unknown_items:
         print(f"Not known to the model: {', '.join(found.unknown_items)}", file=sys.stderr)
+    if user_id and user_id not in recommender.users.numbers:
+        print(f"The model does not know the user {user_id}.", file=sys.stderr)
     if found.fallback:
-        print("The session has no known item, so these are the most popular ones.", file=sys.stderr)
+        print("There is no known item to go on, so these are the most popular ones.", file=sys.stderr)
     print_recommendations(found)
 
 

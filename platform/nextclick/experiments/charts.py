@@ -144,7 +144,7 @@ def _look(place: int) -> dict[str, Any]:
     return {"color": colour(place), "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4.5, "linewidth": 1.6}
 
 
-def _percent(share: float, _place: int) -> str:
+def _percent(share: float, _place: float) -> str:
     return f"{100 * share:.4g}%"
 
 

@@ -5,7 +5,7 @@ import gc
 import time
 
 import torch
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -38,12 +38,11 @@ class Replica:
         self._room -= 1
         try:
             route = self._admit(path, request)
-            bodies = [route.request.model_validate_json(await _body(request))] if route.request else []
+            bodies = [_parsed(route.request, await _body(request))] if route.request else []
             answer = await getattr(self._handlers, route.handler)(*bodies)
             status = 200
             return answer if isinstance(answer, Response) else Response(to_json(answer), media_type="application/json")
-        except (Refusal, ValidationError) as error:
-            refusal = error if isinstance(error, Refusal) else Refusal(422, str(UserError.of(error))[:1000])
+        except Refusal as refusal:
             status = refusal.status
             return Response(to_json({"error": str(refusal)}), status, refusal.headers, "application/json")
         finally:
@@ -68,6 +67,17 @@ class Replica:
         if request.method != route.method:
             raise Refusal(405, f"{path} takes {route.method}", Allow=route.method)
         return route
+
+
+def _parsed(kind: type[BaseModel], body: bytearray) -> BaseModel:
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        is_misshapen = any(
+            problem["loc"][:1] not in [(name,) for name in kind.model_fields] for problem in error.errors()
+        )
+        hint = f". The body is a JSON object with {', '.join(kind.model_fields)}" * is_misshapen
+        raise Refusal(422, str(UserError.of(error))[:1000] + hint) from None
 
 
 async def _body(request: Request) -> bytearray:

@@ -1,10 +1,12 @@
 """The bodies of requests and responses, and their limits."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, field_validator
-from pydantic_core import core_schema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError, WrapValidator, field_validator
+from pydantic_core import PydanticCustomError, core_schema
 
 from nextclick.recommender.versions import LiveAccuracy
 
@@ -27,16 +29,17 @@ _ID = core_schema.union_schema(
 )
 
 
-def _in_range(time: datetime) -> datetime:
-    if not 1970 <= time.year < 2200:
-        raise ValueError("the year must be from 1970 to 2199")
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+def _checked_time(value: object, parse: Callable[[object], datetime]) -> datetime:
+    with suppress(ValidationError):
+        if 1970 <= (time := parse(value)).year < 2200:
+            return time if time.tzinfo else time.replace(tzinfo=UTC)
+    raise PydanticCustomError("time", "A time is ISO 8601, or Unix seconds or milliseconds, from 1970 to 2199")
 
 
 Id = Annotated[str, GetPydanticSchema(lambda *_: _ID)]
 Filter = Annotated[list[Id], Field(max_length=MAX_FILTER_ITEMS, fail_fast=True)]
 Time = Annotated[
-    datetime, Field(strict=False, json_schema_extra={"type": ["string", "number"]}), AfterValidator(_in_range)
+    datetime, Field(strict=False, json_schema_extra={"type": ["string", "number"]}), WrapValidator(_checked_time)
 ]
 
 
