@@ -114,6 +114,7 @@ class Gag(NeuralModel[GagSettings]):
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "dim": 200,
         "warm_rate": 0.5,
+        "update_epochs": 1,
         "user_dropout": 0.0,
         "identity_start": False,
         "item_deviation": 600**-0.5,  # that of the authors' uniform ±1/√200

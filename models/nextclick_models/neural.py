@@ -43,6 +43,8 @@ class NeuralSettings(Settings, frozen=True):
     warm_rate: float = Field(0.5, gt=0)  # share of the learning rates with which a later period is taken in
     warm_epochs: int = Field(3, ge=1)
     warm_replay: float = Field(1.0, ge=0)  # earlier examples mixed in for each new one
+    update_rate: float = Field(1.0, gt=0)  # the same, for an online update
+    update_epochs: int = Field(3, ge=1)
 
     @model_validator(mode="after")
     def _sampling_updates_rows(self) -> Self:
@@ -75,7 +77,6 @@ class NeuralModel(Model[N]):
     item table stays outside it, so that a step reads, updates and sends only the rows that it touches.
     """
 
-    window_share = 1.0  # examples that an online update trains on by default, for each new one
     reads_users = False  # if so, `batch["users"]` holds each user + 1, and the encoder gets `batch["user_vectors"]`
 
     encoder: nn.Module

@@ -69,7 +69,7 @@ def test_every_model_learns_a_new_item_or_says_that_it_cannot(name, tmp_path):
 
 
 def test_a_table_in_the_optimiser_grows_with_its_moments(tmp_path):
-    settings = small_settings("gag", loss="full", item_learning_rate=None)
+    settings = small_settings("gag", loss="full", item_learning_rate=None, update_epochs=1)
     train_in_process(write_dataset(tmp_path / "data", cycle_sessions()), tmp_path / "m", "gag", settings)
     for update in (1, 2):
         post(learner := learner_of(tmp_path / "m"), [["010", f"new {update}"]] * 5, f"user {update}")
@@ -132,9 +132,7 @@ def test_sessions_are_scored_before_they_are_learned(folder):
 )
 def test_a_bad_update_is_not_published_but_its_events_are_consumed_and_kept(rate, sessions, reason, tmp_path):
     dataset = write_dataset(tmp_path / "data", cycle_sessions())
-    train_in_process(
-        dataset, tmp_path / "m", "stamp", small_settings("stamp", warm_rate=rate, warm_epochs=3), refit=False
-    )
+    train_in_process(dataset, tmp_path / "m", "stamp", small_settings("stamp", update_rate=rate), refit=False)
     learner = learner_of(tmp_path / "m")
     seen = learner.state(read_current(tmp_path / "m")).reservoir.seen
     posted = post(learner, cycle_sessions(sessions, seed=2))

@@ -35,6 +35,7 @@ class DgcnHn(Model[DgcnSettings]):
     takes_unordered = True
     learns_online = False
     paper_recipe: ClassVar[dict[str, Any]] = {
+        "dim": 64,
         "depth": 10,
         "item_deviation": 0.007,  # Xavier's, for some 40,000 rows
         "smoothing_steps": 0,

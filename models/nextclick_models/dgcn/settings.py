@@ -8,7 +8,7 @@ from nextclick_models.contract import Profile, Settings
 
 
 class DgcnSettings(Settings, frozen=True):
-    dim: int = Field(64, ge=1, le=4096)
+    dim: int = Field(96, ge=1, le=4096)
     depth: int = Field(3, ge=0, le=32)
     residual: bool = True
     layer_mean: bool = True  # else the last layer alone

@@ -33,7 +33,6 @@ class TwoStage(NeuralModel[TwoStageSettings]):
     """One order over the catalogue for each prefix: the reranked head, then all the rest by stage one."""
 
     settings_type = TwoStageSettings
-    window_share = 0.5  # its counts take in every click anyway
 
     statistics: Tensor  # [items, STATISTICS]
     histories: Tensor  # [users + 1, history]

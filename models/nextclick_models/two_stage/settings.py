@@ -18,6 +18,7 @@ class TwoStageSettings(NeuralSettings, frozen=True):
     batch_size: int = Field(2048, ge=2)
     run_length: int = Field(8, ge=1)
     item_learning_rate: float | None = Field(0.03, gt=0)
+    update_epochs: int = Field(2, ge=1)
 
     horizon: float | None = Field(None, gt=0)  # the unit of recency, on the log's clock; None takes it from the log
     graph_neighbours: int = Field(128, ge=1, le=4096)  # kept for each item

@@ -15,9 +15,7 @@ class UpdateOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False)
     reservoir_draw: float = Field(
         0.25, ge=0, le=1e6, description="Candidates from the reservoir, for each new example."
     )
-    window_share: float | None = Field(
-        None, gt=0, le=1e6, description="Examples to train on, for each new one. Default: 1, or 0.5 for two-stage."
-    )
+    window_share: float = Field(1, gt=0, le=1e6, description="Examples that an update trains on, for each new one.")
 
 
 class OnlineOptions(UpdateOptions, frozen=True):

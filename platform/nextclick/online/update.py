@@ -99,7 +99,7 @@ def _learned(
         window = choose_window(
             strategy,
             np.r_[novel[~held_out].repeat(examples[~held_out]), np.zeros(len(remembered[1]), bool)],
-            max(_MIN_WINDOW, round((options.window_share or model.window_share) * examples.sum())),
+            max(_MIN_WINDOW, round(options.window_share * examples.sum())),
             lambda rows: distances(model, prefixes[rows], targets[rows], options.distance),
             random,
         )
@@ -129,7 +129,7 @@ def _count(model: Model, sessions: Sessions) -> None:
 def _train(model: NeuralModel, prefixes: Prefixes, targets: Ints, state: State, random: np.random.Generator) -> Tensors:
     """Returns the optimiser's moments. A batch that is smaller than those of training counts for as much less."""
     settings, collate = model.settings, model.collator()
-    full_batch, epochs = batch_size_for(settings, state.reservoir.seen), settings.warm_epochs
+    full_batch, epochs = batch_size_for(settings, state.reservoir.seen), settings.update_epochs
     steps, prefixes = -(-len(targets) // full_batch), prefixes.latest(settings.max_clicks)
 
     def batches(first_epoch: int) -> Iterator[Arrays]:
@@ -142,7 +142,11 @@ def _train(model: NeuralModel, prefixes: Prefixes, targets: Ints, state: State, 
     moments = {name: value.clone() for name, value in state.moments.items()}
     run = Run(model, int(random.integers(2**32)), state=Checkpoint(moments=moments))
     try:
-        fit(run, learner, Course("update", [steps] * epochs, [len(targets)] * epochs, batches, rate=settings.warm_rate))
+        fit(
+            run,
+            learner,
+            Course("update", [steps] * epochs, [len(targets)] * epochs, batches, rate=settings.update_rate),
+        )
     except UserError as error:
         raise Rejection("the loss is not finite") from error
     return learner.moments()
