@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 import numpy as np
 import uvloop
 
+_MOST_CONNECTIONS = 256  # as in a client's pool; a request that waits for one is late
+
 
 @dataclass
 class Result:
@@ -106,6 +108,9 @@ def steady(url: str, requests: Iterator[bytes], seconds: float, rate: float) -> 
             due = start + number / rate
             while (wait := due - time.perf_counter()) > 0:
                 await asyncio.sleep(max(wait, 0.001))
+            while not free and len(opened) >= _MOST_CONNECTIONS:
+                await asyncio.sleep(0.001)
+                opened[:] = [connection for connection in opened if not connection.transport.is_closing()]
             while free and free[-1].transport.is_closing():
                 free.pop()
             if not free:
