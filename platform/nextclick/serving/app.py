@@ -12,6 +12,7 @@ from nextclick.online.events import EventLog, log_path
 from nextclick.online.options import OnlineOptions
 from nextclick.online.update import State
 from nextclick.recommender.folder import load
+from nextclick.recommender.versions import read_current
 from nextclick.serving.access import TOKEN_VARIABLE, ApiToken
 from nextclick.serving.catalogue import read_catalogue
 from nextclick.serving.options import ServeOptions, Service
@@ -50,11 +51,13 @@ def service_of(model: str | Path, options: Mapping[str, Any]) -> Service:
 
 def check(service: Service) -> None:
     """Bad files fail here, in plain words, before Ray starts."""
-    version = load(service.model).version
+    if service.options.online:
+        State.open(service.model, read_current(service.model).version)
+    else:
+        load(service.model)
     if service.options.catalogue:
         read_catalogue(service.options.catalogue)
     if service.options.online:
-        State.open(service.model, version)
         EventLog(log_path(service.model, service.learning.event_log)).close()
 
 
