@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,17 @@ from nextclick.runtime.session import ray_session
 # A test that forgets `local_ray` fails, rather than starting a default Ray, which calls other hosts.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ.pop("RAY_ADDRESS", None)
+
+# Before Ray starts, so that its workers have them. No test can then reach any S3 but the one of tests/storage.
+with socket.create_server(("127.0.0.1", 0)) as free:
+    os.environ.pop("AWS_ENDPOINT_URL_S3", None)
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{free.getsockname()[1]}",
+        AWS_ACCESS_KEY_ID="tests",
+        AWS_SECRET_ACCESS_KEY="tests",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+    )
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,15 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return self
 
 
+class Range(NamedTuple):
+    low: float
+    high: float
+    log: bool = False
+
+
+SearchSpace = dict[str, Range | list[Any]]  # for some settings, the values that a sweep may try
+
+
 class Size(NamedTuple):
     items: int
     users: int = 0
@@ -48,6 +57,7 @@ class Model(nn.Module, Generic[S]):
 
     settings_type: ClassVar[type[Settings]] = Settings
     paper_recipe: ClassVar[dict[str, Any]] = {}  # where the authors' settings differ from the defaults
+    search_space: ClassVar[SearchSpace] = {}
     takes_unordered: ClassVar[bool] = False  # it can learn from users' sets of items
     learns_online: ClassVar[bool] = True  # it can take in a few sessions without going over the earlier ones
 

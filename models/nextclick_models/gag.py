@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
+from nextclick_models.contract import Range, SearchSpace
 from nextclick_models.graphs.transitions import attributed_graph
 from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
 from nextclick_models.sessions import Arrays, Prefixes
@@ -111,6 +112,7 @@ class GagEncoder(nn.Module):
 
 class Gag(NeuralModel[GagSettings]):
     settings_type = GagSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {"depth": [1, 2], "user_dropout": Range(0.0, 0.3)}
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "dim": 200,
         "warm_rate": 0.5,

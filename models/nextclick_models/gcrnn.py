@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
+from nextclick_models.contract import SearchSpace
 from nextclick_models.graphs.transitions import packed_transition_graph
 from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
 from nextclick_models.recurrent import PackedGru
@@ -77,6 +78,7 @@ class GcrnnEncoder(nn.Module):
 
 class Gcrnn(NeuralModel[GcrnnSettings]):
     settings_type = GcrnnSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {"terms": [1, 2, 3]}
     paper_recipe: ClassVar[dict[str, Any]] = {
         name: value for name, value in SrGnn.paper_recipe.items() if name in GcrnnSettings.model_fields
     } | {"item_deviation": 0.1, "identity_start": False}

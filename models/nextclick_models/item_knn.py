@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from nextclick_models.contract import Settings, Size, padded
+from nextclick_models.contract import Range, SearchSpace, Settings, Size, padded
 from nextclick_models.graphs.items import TOGETHER, co_occurrences
 from nextclick_models.neighbours import Neighbours
 from nextclick_models.sessions import Arrays, Prefixes, Sessions, spread
@@ -29,6 +30,11 @@ class ItemKnn(VotingModel[ItemKnnSettings]):
     """
 
     settings_type = ItemKnnSettings
+    search_space: ClassVar[SearchSpace] = {
+        "shrinkage": Range(1.0, 100.0, log=True),
+        "click_decay": Range(0.3, 1.0),
+        "graph_neighbours": [64, 256, 1024],
+    }
 
     sessions: Tensor  # [items]
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.utils import scatter, softmax
 
+from nextclick_models.contract import SearchSpace
 from nextclick_models.graphs.lossless import lessr_graphs
 from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
 from nextclick_models.sessions import Arrays, Prefixes
@@ -143,6 +144,10 @@ class LessrEncoder(nn.Module):
 
 class Lessr(NeuralModel[LessrSettings]):
     settings_type = LessrSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {
+        "dim": [32, 64, 96],
+        "layers": ["ES", "ESE", "ESES"],
+    }
     paper_recipe: ClassVar[dict[str, Any]] = {
         "max_clicks": 50,
         "item_deviation": 1.0,

@@ -1,7 +1,7 @@
 """Softmax cross-entropy over the catalogue, exact or sampled. Both run through one chunked kernel."""
 
 import math
-from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nextclick_models.neural import sent
 from nextclick_models.sessions import Ints
 
-_CHUNK_LOGITS = {"cpu": 1 << 21, "cuda": 1 << 26}  # on a CPU, about what the last cache holds
+_CPU_LOGITS = 1 << 21  # about what the last cache holds
+_GPU_BYTES_A_LOGIT = 256  # a logit takes 8, so a chunk leaves the rest to other trials on the same GPU
 _ROW_MULTIPLE = 32
 _MASKED = -1e30
 _LOG2_E = math.log2(math.e)
@@ -52,12 +54,18 @@ class NegativeSampler:
         self.bounds = np.cumsum(self.expected)[:-1]
         self.count = count
 
-    def draw(self, device: torch.device, share: Callable[[Tensor], Tensor] = torch.clone) -> Negatives:
-        """`share` lets several workers agree on the random numbers, and so on the items."""
-        points = np.arange(self.count) + share(torch.rand(self.count, dtype=torch.float64)).numpy()
+    def draw(self, device: torch.device, generator: torch.Generator | None = None) -> Negatives:
+        points = np.arange(self.count) + torch.rand(self.count, dtype=torch.float64, generator=generator).numpy()
         items, times = np.unique(np.searchsorted(self.bounds, points, side="right"), return_counts=True)
         log_weights = np.log(times / self.expected[items]).astype(np.float32)
-        return Negatives(*(torch.from_numpy(array).to(device, non_blocking=True) for array in (items, log_weights)))
+        return Negatives(*(sent(torch.from_numpy(array), device) for array in (items, log_weights)))
+
+
+@cache
+def _chunk_logits(device: torch.device) -> int:
+    if device.type == "cpu":
+        return _CPU_LOGITS
+    return torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_A_LOGIT
 
 
 class _SoftmaxAgainst(torch.autograd.Function):
@@ -79,7 +87,7 @@ class _SoftmaxAgainst(torch.autograd.Function):
         device = queries.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else candidates.dtype
         count = len(queries)
-        rows = min(count, max(1, _CHUNK_LOGITS[device] // (len(candidates) * _ROW_MULTIPLE)) * _ROW_MULTIPLE)
+        rows = min(count, max(1, _chunk_logits(queries.device) // (len(candidates) * _ROW_MULTIPLE)) * _ROW_MULTIPLE)
         with torch.autocast(device, enabled=False):
             margins = torch.empty(count, dtype=candidates.dtype, device=queries.device)
             query_gradient = torch.empty(queries.shape, dtype=candidates.dtype, device=queries.device)

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from nextclick_models.contract import Range, SearchSpace
 from nextclick_models.graphs.chains import click_chains
 from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings, weighted_sums
 from nextclick_models.recurrent import PackedGru
@@ -42,6 +43,7 @@ class NarmEncoder(nn.Module):
 
 class Narm(NeuralModel[NarmSettings]):
     settings_type = NarmSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {"output_dropout": Range(0.0, 0.5)}
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "dim": 50,
         "max_clicks": 19,

@@ -1,7 +1,8 @@
 """Models that encode a prefix as a vector and score it against a table of item vectors."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -9,10 +10,15 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextclick_models.contract import Model, Settings, Size, padded
+from nextclick_models.contract import Model, Range, SearchSpace, Settings, Size, padded, scan
+from nextclick_models.ranking import INSERTION_LIMIT, Ranking, best_of_blocks
 from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions
 
 Batch = dict[str, Tensor]
+
+_BLOCK_SCORES = 1 << 18
+_GPU_BLOCK_SCORES = 1 << 25
+_PREFIXES_AT_ONCE = 256
 
 
 class NeuralSettings(Settings, frozen=True):
@@ -77,6 +83,13 @@ class NeuralModel(Model[N]):
     item table stays outside it, so that a step reads, updates and sends only the rows that it touches.
     """
 
+    search_space: ClassVar[SearchSpace] = {
+        "dim": [64, 96, 128, 192],
+        "dropout": Range(0.0, 0.5),
+        "learning_rate": Range(3e-4, 1e-2, log=True),
+        "item_learning_rate": Range(0.01, 0.1, log=True),
+        "cosine_scale": Range(8.0, 20.0),
+    }
     reads_users = False  # if so, `batch["users"]` holds each user + 1, and the encoder gets `batch["user_vectors"]`
 
     encoder: nn.Module
@@ -151,6 +164,22 @@ class NeuralModel(Model[N]):
             batch["user_vectors"] = self.user_table.index_select(0, batch["users"])
         return self.as_queries(self.encoder(self.vectors.index_select(0, batch["items"]), batch))
 
+    def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
+        """Many prefixes meet the table a block at a time, so that it is read once and the scores stay in cache."""
+        if among is not None or k > INSERTION_LIMIT or len(prefixes) * self.item_count <= _BLOCK_SCORES:
+            return scan(partial(NeuralModel.scores, self), prefixes, k, among, self.item_count)
+        starts = range(0, len(prefixes), _PREFIXES_AT_ONCE)
+        parts = [self._top_by_blocks(self.queries(prefixes[at : at + _PREFIXES_AT_ONCE]), k) for at in starts]
+        return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _top_by_blocks(self, queries: Tensor, k: int) -> Ranking:
+        width = (_GPU_BLOCK_SCORES if queries.is_cuda else _BLOCK_SCORES) // len(queries)
+        blocks = (
+            ((queries @ vectors.T).cpu().numpy(), number * width + np.arange(len(vectors)))
+            for number, vectors in enumerate(self.vectors.split(width))
+        )
+        return best_of_blocks(blocks, len(queries), min(k, self.item_count))
+
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
         if (
             among is not None and 4 * len(among) < self.item_count
@@ -163,7 +192,12 @@ class NeuralModel(Model[N]):
 def as_batch(arrays: Arrays, device: torch.device) -> Batch:
     """Arrays named `*_sizes` steer Python loops, so they stay on the host."""
     tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
-    return {key: t if key.endswith("_sizes") else t.to(device, non_blocking=True) for key, t in tensors.items()}
+    return {key: t if key.endswith("_sizes") else sent(t, device) for key, t in tensors.items()}
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy from pinned memory is queued, and the host does not wait for it."""
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def weighted_sums(values: Tensor, rows: Tensor, first: Tensor, weights: Tensor) -> Tensor:

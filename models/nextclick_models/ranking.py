@@ -1,5 +1,6 @@
 """The best k of each row of scores."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,13 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
-_INSERTION_LIMIT = 256  # beyond it, sorting whole rows is faster
+INSERTION_LIMIT = 256  # beyond it, sorting whole rows is faster
 _BLOCK = 64
 
 
 def best(scores: Floats, k: int) -> Ranking:
     k = min(k, scores.shape[1])
-    columns = _insert_best(scores, k) if 0 < k <= _INSERTION_LIMIT else np.argsort(-scores, kind="stable")[:, :k]
+    columns = _insert_best(scores, k) if 0 < k <= INSERTION_LIMIT else np.argsort(-scores, kind="stable")[:, :k]
     return Ranking(columns, np.take_along_axis(scores, columns, 1))
 
 
@@ -77,6 +78,20 @@ def offer(items: Ints, scores: Floats, filled: int, row: Floats, labels: Ints) -
             if filled < len(items) or block[index] > scores[-1]:
                 filled = insert(items, scores, filled, labels[start + index], block[index])
     return filled
+
+
+def best_of_blocks(blocks: Iterable[tuple[Floats, Ints]], rows: int, k: int) -> Ranking:
+    """`best`, for scores that come a few columns at a time with those columns' items, in rising order."""
+    items, scores, filled = np.empty((rows, k), np.int64), np.empty((rows, k), np.float32), np.zeros(rows, np.int64)
+    for block, labels in blocks:
+        offer_rows(items, scores, filled, np.arange(rows), block, labels)
+    return Ranking(items, scores)
+
+
+@njit(cache=True, nogil=True)
+def offer_rows(items: Ints, scores: Floats, filled: Ints, rows: Ints, block: Floats, labels: Ints) -> None:
+    for index, row in enumerate(rows):
+        filled[row] = offer(items[row], scores[row], filled[row], block[index], labels)
 
 
 @njit(cache=True, nogil=True)

@@ -1,7 +1,7 @@
 """Session-kNN with STAN's three decays, over an index of each item's latest sessions as in VMIS-kNN."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
-from nextclick_models.contract import Profile, Settings
+from nextclick_models.contract import Profile, Range, SearchSpace, Settings
 from nextclick_models.counts import whole_sessions
 from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions, offsets_of
 from nextclick_models.voting import Votes, VotingModel
@@ -49,6 +49,12 @@ class SessionKnn(VotingModel[SessionKnnSettings]):
     """
 
     settings_type = SessionKnnSettings
+    search_space: ClassVar[SearchSpace] = {
+        "neighbours": [100, 500, 1500],
+        "click_decay": Range(0.3, 1.0),
+        "distance_decay": Range(0.3, 1.0),
+        "recency_horizons": Range(1.0, 32.0, log=True),
+    }
 
     items: Tensor
     lengths: Tensor

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
+from nextclick_models.contract import SearchSpace
 from nextclick_models.graphs.transitions import transition_graph
 from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings
 from nextclick_models.sessions import Arrays, Prefixes
@@ -78,6 +79,7 @@ class SrGnnEncoder(nn.Module):
 
 class SrGnn(NeuralModel[SrGnnSettings]):
     settings_type = SrGnnSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {"steps": [1, 2]}
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "max_clicks": 200,
         "positions": False,

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nextclick.api.experiments import compare, replay
     from nextclick.api.training import evaluate, prepare, train
+    from nextclick.api.tuning import tune
     from nextclick.errors import UserError
     from nextclick.online.export import export_events
     from nextclick.recommender.folder import load, rollback
     from nextclick.recommender.recommender import Recommendation, Recommendations, Recommender
+    from nextclick.serving.deployment import deploy
     from nextclick.serving.offline import recommend_to_file
     from nextclick.serving.server import serve
 
@@ -23,6 +25,7 @@ __all__ = [
     "Recommender",
     "UserError",
     "compare",
+    "deploy",
     "evaluate",
     "export_events",
     "load",
@@ -32,6 +35,7 @@ __all__ = [
     "rollback",
     "serve",
     "train",
+    "tune",
 ]
 
 # Each name is imported on first use, so that `load` needs no Ray and `--help` no PyTorch.
@@ -44,6 +48,8 @@ _HOMES = {
     "export_events": "online.export",
     "recommend_to_file": "serving.offline",
     "serve": "serving.server",
+    "deploy": "serving.deployment",
+    "tune": "api.tuning",
 }
 
 

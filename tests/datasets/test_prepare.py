@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 import ray.data
 
+import nextclick
 from nextclick.datasets.folder import PERIODS
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare
@@ -67,13 +68,15 @@ def test_ids_are_numbered_and_counted_by_period(dataset):
         clicks = [item for session in stored(dataset, name) for item in session]
         seen += sorted(set(clicks) - set(seen))
         assert ids[: dataset.manifest.periods[name].items] == seen
-        assert dataset.item_clicks(name).tolist() == [clicks.count(item) for item in seen]
+        assert pq.read_table(dataset.files / "items.parquet")[name].to_pylist()[: len(seen)] == [
+            clicks.count(item) for item in seen
+        ]
 
 
 def test_sessions_keep_their_users(dataset):
     users, owners = [*dataset.user_ids().to_pylist(), ""], random_log().fillna("").groupby("session").user.first()
     for period in dataset.manifest.periods.values():
-        table = pa.concat_tables(pq.read_table(dataset.path / shard.file) for shard in period.shards).to_pandas()
+        table = pa.concat_tables(pq.read_table(dataset.files / shard.file) for shard in period.shards).to_pandas()
         assert [users[user] for user in table.user] == owners[table.session_id].tolist()
         assert table.user.max() == period.users - 1
 
@@ -159,9 +162,11 @@ def test_an_error_in_a_task_arrives_plain_and_spares_the_old_dataset(tmp_path):
 def test_other_files_are_never_replaced(tmp_path):
     run(frame_of(["ab"] * 3), tmp_path / "out")
     (tmp_path / "out" / "notes.txt").write_text("mine")
-    for out in tmp_path, tmp_path / "out", tmp_path / "out" / "notes.txt":
-        with pytest.raises(UserError, match="another place"):
-            run(frame_of(["ab"] * 3), out)
+    for out in tmp_path, tmp_path / "out" / "notes.txt":
+        with pytest.raises(UserError, match="not a prepared dataset"):
+            nextclick.prepare(frame_of(["ab"] * 3), out)
+    nextclick.prepare(frame_of(["abc"] * 3), tmp_path / "out")
+    assert len(list((tmp_path / "out").iterdir())) == 3
     assert (tmp_path / "out" / "notes.txt").read_text() == "mine"
 
 

@@ -76,7 +76,7 @@ class Program:
 class Machine:
     def __init__(self, holder: int, folder: Path, ray_files: Path) -> None:
         self.home = folder / "home"
-        self.home.mkdir()
+        self.home.mkdir(parents=True)
         self.ray_files = ray_files
         self._holder = holder
         self._folder = folder
@@ -88,7 +88,7 @@ class Machine:
         variables = {"PATH": os.environ["PATH"], "HOME": str(self.home), "RAY_TMPDIR": str(self.ray_files), **variables}
         with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
             process = subprocess.Popen(
-                self._inside(*_STRACE, "-o", folder / "trace", *command),
+                self.inside(*_STRACE, "-o", folder / "trace", *command),
                 env=variables,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
@@ -99,7 +99,7 @@ class Machine:
         return Program(process, folder)
 
     def output_of(self, *command: str | Path) -> str:
-        return subprocess.check_output(self._inside(*command), text=True, timeout=PATIENCE_SECONDS)
+        return subprocess.check_output(self.inside(*command), text=True, timeout=PATIENCE_SECONDS)
 
     def public_ports(self) -> list[int]:
         rows = self.output_of("ss", "--no-header", "--listening", "--numeric", "--tcp", "--udp").splitlines()
@@ -109,7 +109,7 @@ class Machine:
 
     def processes(self) -> list[psutil.Process]:
         network, found = Path(f"/proc/{self._holder}/ns/net").readlink(), []
-        for process in psutil.process_iter(["name"]):
+        for process in psutil.process_iter(["name", "status"]):
             with suppress(OSError, psutil.Error):
                 inside = Path(f"/proc/{process.pid}/ns/net").readlink() == network
                 if inside and process.pid != self._holder and process.info["name"] != "strace":
@@ -122,27 +122,55 @@ class Machine:
         assert list(self.ray_files.iterdir()) == []
         assert list(self.home.iterdir()) == []
 
-    def _inside(self, *command: str | Path) -> list[str | Path]:
+    def kill_all(self) -> None:
+        while processes := [process for process in self.processes() if process.info["status"] != "zombie"]:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+    def inside(self, *command: str | Path) -> list[str | Path]:
         user = [] if _AS_ROOT else ["--user", "--preserve-credentials"]
-        return ["nsenter", f"--target={self._holder}", "--net", "--uts", *user, *command]
+        return ["nsenter", f"--target={self._holder}", "--net", "--uts", "--mount", "--wd=.", *user, *command]
+
+    @contextmanager
+    def neighbour(self, folder: Path, address: str) -> Iterator["Machine"]:
+        """At the other end of the link. It shares all files but `ray_files`."""
+        script = f"ip link set lo up; mount -t tmpfs none {self.ray_files}; echo up; read"
+        with _held(
+            self.inside("unshare", "--net", "--uts", "--mount", "bash", "-ec", script), folder, self.ray_files
+        ) as other:
+            self.output_of("ip", "link", "set", "nowhere", "netns", str(other._holder))
+            other.output_of("bash", "-ec", f"ip address add {address}/24 dev nowhere; ip link set nowhere up")
+            yield other
 
 
 @contextmanager
 def new_machine(folder: Path) -> Iterator[Machine]:
     if missing := [tool for tool in ("strace", "unshare", "nsenter", "ip", "ss") if not shutil.which(tool)]:
         pytest.skip(f"needs {', '.join(missing)}")
-    command = ["unshare", "--net", "--uts", *([] if _AS_ROOT else ["--map-root-user"]), "bash", "-ec", _SET_UP]
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as holder,
-        TemporaryDirectory(prefix="", dir="/tmp") as ray_files,  # short, for the sake of socket paths
-    ):
+    command = [
+        "unshare",
+        "--net",
+        "--uts",
+        "--mount",
+        *([] if _AS_ROOT else ["--map-root-user"]),
+        "bash",
+        "-ec",
+        _SET_UP,
+    ]
+    # Ray's folder is short, for the sake of socket paths.
+    with TemporaryDirectory(prefix="", dir="/tmp") as ray_files, _held(command, folder, Path(ray_files)) as machine:
+        yield machine
+
+
+@contextmanager
+def _held(command: list, folder: Path, ray_files: Path) -> Iterator[Machine]:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as holder:
         assert holder.stdout is not None
         if (answer := holder.stdout.readline().decode().strip()) != "up":
             pytest.skip(f"cannot make a network namespace: {answer}")
-        machine = Machine(holder.pid, folder, Path(ray_files))
+        machine = Machine(holder.pid, folder, ray_files)
         try:
             yield machine
         finally:
-            for process in machine.processes():
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            machine.kill_all()

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import ray
 
-from nextclick.runtime.session import ray_session
+from nextclick.errors import UserError
+from nextclick.runtime.session import cluster_address, ray_session
 from runtime.machine import Machine, wait_until
 
 PROGRAM = (sys.executable, Path(__file__).with_name("programs.py"))
@@ -66,7 +67,7 @@ def test_ray_dies_with_a_killed_program(machine: Machine) -> None:
     wait_until(lambda: all(process.info["name"] in AGENTS for process in machine.processes()))
 
 
-@pytest.mark.parametrize("form", ["127.0.0.1:{port}", "ray://127.0.0.1:{port}", "127.0.0.1", "127.0.0.1:port"])
+@pytest.mark.parametrize("form", ["127.0.0.1:{port}", "127.0.0.1", "127.0.0.1:port"])
 def test_a_bad_address_is_the_users_error(form: str) -> None:
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -74,6 +75,12 @@ def test_a_bad_address_is_the_users_error(form: str) -> None:
         code = "from nextclick.runtime.session import ray_session; ray_session().__enter__()"
         run = subprocess.run([sys.executable, "-c", code], env={"RAY_ADDRESS": address}, capture_output=True, text=True)
     assert f"UserError: Cannot reach a Ray cluster at {address}: " in run.stderr
+
+
+@pytest.mark.parametrize("address", ["ray://127.0.0.1:10001", "http://127.0.0.1:8265"])
+def test_an_address_for_jobs_is_explained(address: str) -> None:
+    with pytest.raises(UserError, match="Submit a script"):
+        cluster_address(address)
 
 
 @pytest.mark.usefixtures("local_ray")

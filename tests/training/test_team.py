@@ -12,6 +12,8 @@ ONE_STEP = {"dropout": 0, "epochs": 1, "min_steps": 1, "batch_size": 2000}
 JOBS = {
     "sampled": ("lessr", small_settings("lessr", epochs=1)),
     "two-stage": ("two-stage", small_settings("two-stage", epochs=1)),
+    **{name: (name, small_settings(name, epochs=1)) for name in ("gcrnn", "narm", "stamp", "gru")},
+    "uneven shares": ("lessr", small_settings("lessr", epochs=1, batch_size=3, layers="E")),
     "users": ("gag", small_settings("gag", epochs=1)),
     "alternating": ("mtd", small_settings("mtd", epochs=1, graph_task="alternate", graph_steps=3)),
     "summed": ("mtd", small_settings("mtd", epochs=1, graph_task="summed")),
@@ -24,8 +26,9 @@ JOBS = {
 def work(rank, dataset, folder):
     torch.set_num_threads(1)
     distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    team = Team.joined(torch.device("cpu"))
     for label, (name, settings) in JOBS.items():
-        training = Training(Job(dataset, name, settings, refit="step" not in label), Team(rank, 2))
+        training = Training(Job(dataset, name, settings, refit="step" not in label), team)
         training.complete()
         torch.save(training.model.state_dict(), folder / f"{label}-{rank}")
     distributed.destroy_process_group()

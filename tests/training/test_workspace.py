@@ -12,7 +12,7 @@ from support import cycle_sessions, write_dataset
 def interrupted(tmp_path):
     job = Job(write_dataset(tmp_path / "data", cycle_sessions(20)), "lessr", {"dim": 8})
     with pytest.raises(KeyboardInterrupt), workspace(tmp_path / "m", resume=False) as space:
-        space.begin(job, resume=False)
+        space.begin(job)
         space.checkpoint.write_text("epoch 3")
         raise KeyboardInterrupt
     return tmp_path / "m", job
@@ -21,9 +21,9 @@ def interrupted(tmp_path):
 def test_only_the_same_job_resumes_and_a_refusal_keeps_the_checkpoint(interrupted):
     out, job = interrupted
     with pytest.raises(UserError, match="differs in seed, dim"), workspace(out, resume=True) as space:
-        space.begin(replace(job, seed=1, settings={"dim": 9}), resume=True)
+        space.begin(replace(job, seed=1, settings={"dim": 9}))
     with workspace(out, resume=True) as space:
-        space.begin(job, resume=True)
+        space.begin(job)
         assert space.checkpoint.read_text() == "epoch 3"
     assert list(out.iterdir()) == []
 
@@ -31,7 +31,7 @@ def test_only_the_same_job_resumes_and_a_refusal_keeps_the_checkpoint(interrupte
 def test_nothing_is_resumed_unasked(interrupted):
     out, job = interrupted
     with workspace(out, resume=False) as space:
-        space.begin(job, resume=False)
+        space.begin(job)
         assert not space.checkpoint.exists()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextclick_models.contract import Model, Size
+from nextclick_models.contract import Model, Range, SearchSpace, Size
 from nextclick_models.counts import session_items
 from nextclick_models.dgcn.propagation import Edges, combined, layers
 from nextclick_models.dgcn.settings import DgcnSettings, LightGcnSettings
@@ -32,6 +32,13 @@ class DgcnHn(Model[DgcnSettings]):
     """
 
     settings_type = DgcnSettings
+    search_space: ClassVar[SearchSpace] = {
+        "dim": [64, 96, 128],
+        "depth": [2, 3, 4],
+        "cosine_scale": Range(6.0, 16.0),
+        "popularity_weight": Range(0.3, 1.2),
+        "learning_rate": Range(1e-3, 2e-2, log=True),
+    }
     takes_unordered = True
     learns_online = False
     paper_recipe: ClassVar[dict[str, Any]] = {

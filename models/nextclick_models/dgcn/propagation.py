@@ -53,7 +53,7 @@ def layers(h: Tensor, edges: Edges, settings: DgcnSettings, fixed: list[Tensor] 
     for depth in range(settings.depth):
         new, *differences = edges.sums(fixed[depth] if fixed else h)
         for difference in differences:
-            left_share = h.new_tensor(0.5)
+            left_share = h.new_full((), 0.5)
             if settings.hybrid_attention:
                 left_share = torch.addcmul(difference, difference, h).mean(1, keepdim=True).sigmoid()
             new = torch.addcmul(new, left_share, difference)

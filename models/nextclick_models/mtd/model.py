@@ -1,16 +1,17 @@
 """MTD's two tasks as one model."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
+from nextclick_models.contract import Range, SearchSpace
 from nextclick_models.graphs.causal import causal_pairs, global_transitions
 from nextclick_models.mtd.encoder import MtdEncoder
 from nextclick_models.mtd.global_graph import GraphStage, Neighbourhoods
 from nextclick_models.mtd.settings import MtdSettings
-from nextclick_models.neural import PAPER_TRAINING, NeuralModel
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel, sent
 from nextclick_models.sessions import Arrays, Prefixes, Sessions
 
 _NODES_AT_ONCE = 1 << 16
@@ -18,6 +19,7 @@ _NODES_AT_ONCE = 1 << 16
 
 class Mtd(NeuralModel[MtdSettings]):
     settings_type = MtdSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {"position_decay": Range(0.25, 1.5)}
     paper_recipe: ClassVar[dict[str, Any]] = PAPER_TRAINING | {
         "max_clicks": 50,
         "dropout": 0.2,
@@ -34,6 +36,7 @@ class Mtd(NeuralModel[MtdSettings]):
         self.encoder = MtdEncoder(settings)
         self.graph_stage = GraphStage(settings.dim)
         self.register_buffer("edges", torch.zeros(0, dtype=torch.int64))
+        self._host_edges: Tensor | None = None
 
     def collator(self) -> Callable[[Prefixes], Arrays]:
         return causal_pairs
@@ -46,8 +49,16 @@ class Mtd(NeuralModel[MtdSettings]):
         self.edges = torch.cat([self.edges, torch.tensor(summary["edges"], device=self.edges.device)]).unique()
 
     def draw_neighbourhoods(self) -> Neighbourhoods:
-        nodes = torch.randint(self.item_count, (self.settings.graph_nodes,), device=self.edges.device)
-        return Neighbourhoods.of(self.edges, nodes, self.settings.normalise_graph)
+        """On the host: their size depends on the draw, so it would have to wait for a GPU."""
+        if self._host_edges is None:
+            self._host_edges = self.edges.cpu()
+        nodes = torch.randint(self.item_count, (self.settings.graph_nodes,))
+        around = Neighbourhoods.of(self._host_edges, nodes, self.settings.normalise_graph)
+        return Neighbourhoods(*(sent(part, self.edges.device) for part in around))
+
+    def train(self, mode: bool = True) -> Self:
+        self._host_edges = None
+        return super().train(mode)
 
     @torch.no_grad()
     def take_graph_vectors(self) -> None:

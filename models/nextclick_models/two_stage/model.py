@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nextclick_models.contract import Model, Size, padded
+from nextclick_models.contract import Model, Range, SearchSpace, Size, padded, scan
 from nextclick_models.graphs.items import TOGETHER
 from nextclick_models.graphs.windows import click_windows
 from nextclick_models.neighbours import Neighbours
@@ -33,6 +33,9 @@ class TwoStage(NeuralModel[TwoStageSettings]):
     """One order over the catalogue for each prefix: the reranked head, then all the rest by stage one."""
 
     settings_type = TwoStageSettings
+    search_space: ClassVar[SearchSpace] = NeuralModel.search_space | {
+        "ranker_learning_rate": Range(0.002, 0.02, log=True)
+    }
 
     statistics: Tensor  # [items, STATISTICS]
     histories: Tensor  # [users + 1, history]
@@ -122,7 +125,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
         if among is not None or k > self.settings.head:
-            return super().top(prefixes, k, among)
+            return scan(self.scores, prefixes, k, among, self.item_count)
         heads, scores = self._rerank(prefixes)
         return best_labelled(heads, scores, k)
 
@@ -187,3 +190,6 @@ class FirstStage(Model[TwoStageSettings]):
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
         return NeuralModel.scores(self.whole, prefixes, among)
+
+    def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
+        return NeuralModel.top(self.whole, prefixes, k, among)

@@ -2,12 +2,11 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from nextclick_models.neural import unit
-from nextclick_models.ranking import Ranking, best, offer
-from nextclick_models.sessions import Floats, Ints, offsets_of
+from nextclick_models.ranking import Ranking, best, offer_rows
+from nextclick_models.sessions import Ints, offsets_of
 
 _CELL_ITEMS = 256
 _PROBES = 24  # with this many cells or fewer, the search is exact
@@ -29,7 +28,7 @@ def similar_items(vectors: Tensor, count: int) -> Ranking:
         for inside, outside in zip(members, searchers, strict=True):
             candidates = vectors[torch.from_numpy(inside)].T
             for rows in torch.from_numpy(outside).split(_ROWS_AT_ONCE):
-                _offer_rows(nearest, scores, filled, rows.numpy(), (vectors[rows] @ candidates).cpu().numpy(), inside)
+                offer_rows(nearest, scores, filled, rows.numpy(), (vectors[rows] @ candidates).cpu().numpy(), inside)
     return Ranking(nearest, scores)
 
 
@@ -53,9 +52,3 @@ def _by_cell(cells: Ints, count: int) -> list[Ints]:
     """For each cell, the rows that name it."""
     rows = np.argsort(cells.ravel(), kind="stable") // max(1, cells.shape[1])
     return np.split(rows, offsets_of(np.bincount(cells.ravel(), minlength=count))[1:-1])
-
-
-@njit(cache=True, nogil=True)
-def _offer_rows(nearest: Ints, scores: Floats, filled: Ints, rows: Ints, cosines: Floats, labels: Ints) -> None:
-    for index, row in enumerate(rows):
-        filled[row] = offer(nearest[row], scores[row], filled[row], cosines[index], labels)

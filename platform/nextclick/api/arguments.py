@@ -5,19 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from nextclick.datasets.choices import already_prepared, choose
-from nextclick.datasets.folder import Dataset
+from nextclick.datasets.folder import ITEMS, Dataset
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare as prepare_on_ray
 from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Source
+from nextclick.runtime.capacity import retire_idle_workers
+from nextclick.runtime.visibility import require_visible
+from nextclick.storage.paths import Location, Remote, locate
 from nextclick.training.progress import Progress, Watcher
 from nextclick_models.registry import MODELS, model_type
 
+Obtain = Callable[[Location, Watcher], Dataset]
 
-def plan_dataset(
-    source: Source, test: Source | None, options: Mapping[str, Any], models: Sequence[str]
-) -> Callable[[Path, Watcher], Dataset]:
+MAX_WORKERS = 1024
+
+
+def plan_dataset(source: Source, test: Source | None, options: Mapping[str, Any], models: Sequence[str]) -> Obtain:
     """Checks what it can without Ray. The result gives the dataset, which it prepares in a folder if it has to."""
     ordered = [name for name in models if not model_type(name).takes_unordered]
     dataset = already_prepared(source, test, options)
@@ -26,11 +31,14 @@ def plan_dataset(
         able = [name for name in MODELS if model_type(name).takes_unordered]
         raise UserError(f"{ordered[0]} needs sessions, and this data is unordered. Choose from {', '.join(able)}.")
 
-    def obtain(folder: Path, watcher: Watcher) -> Dataset:
+    def obtain(folder: Location, watcher: Watcher) -> Dataset:
         if dataset:
+            require_visible([dataset.files / ITEMS], dataset.path)
             return dataset
         watcher(Progress(activity="prepare the log"))
-        return prepare_on_ray(source, folder, log=log, split=split, test=test)
+        prepared = prepare_on_ray(source, folder, log=log, split=split, test=test)
+        retire_idle_workers()
+        return prepared
 
     return obtain
 
@@ -38,8 +46,16 @@ def plan_dataset(
 def name_of(source: Source) -> str:
     """Without its folders, since a report is sent to others."""
     first, *more = source if isinstance(source, list | tuple) else [source]
-    name = Path(first).resolve().name if isinstance(first, str | Path) else "the log"
+    name = locate(first).resolve().name if isinstance(first, str | Path | Remote) else "the log"
     return name.encode(errors="replace").decode() + f" and {len(more)} more" * bool(more)
+
+
+def require_workers(workers: int) -> None:
+    require_range("workers", workers, 1, MAX_WORKERS)
+
+
+def require_seed(seed: int) -> None:
+    require_range("seed", seed, 0, 2**32 - 1)
 
 
 def require_range(name: str, value: int, least: int, most: int) -> int:

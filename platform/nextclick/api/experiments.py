@@ -1,34 +1,37 @@
 """Comparing models, and replaying a log."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, get_args
 
-from nextclick.api.arguments import name_of, plan_dataset, require_range
+from nextclick.api.arguments import name_of, plan_dataset, require_range, require_seed
+from nextclick.api.setting_up import set_up
 from nextclick.datasets.choices import already_prepared
 from nextclick.errors import UserError, parsed
 from nextclick.experiments.comparison import Comparison
 from nextclick.experiments.entries import entries_of
-from nextclick.experiments.folder import TRAINED, scratch_in
 from nextclick.experiments.replay import Replay, replay_on_ray
 from nextclick.experiments.report import write_report
 from nextclick.experiments.runs import published, train_side_by_side
 from nextclick.logs.sources import Source
 from nextclick.online.options import Strategy, UpdateOptions
 from nextclick.online.update import require_updatable
-from nextclick.recommender.files import write_whole
 from nextclick.recommender.folder import load
 from nextclick.recommender.versions import REPORT
-from nextclick.runtime.session import ray_session
+from nextclick.storage.files import write_whole
+from nextclick.storage.folders import claimed, scratch_folder
+from nextclick.storage.paths import Location, PathLike, locate
 from nextclick.training.phases import Job
-from nextclick.training.progress import Progress, ProgressFile, progress_bars
+from nextclick.training.progress import Progress
 from nextclick_models.registry import DEFAULT_MODEL
+
+TRAINED, _SCRATCH = "models", ".scratch"
 
 
 def compare(
     source: Source,
     models: str | Sequence[str],
-    out: str | Path,
+    out: PathLike,
     *,
     test: Source | None = None,
     seed: int = 0,
@@ -40,36 +43,33 @@ def compare(
 
     A model is a name, with any recipe and settings after colons: "lessr:paper:dim=32". `options` are as for `prepare`.
     """
-    out, entries = Path(out).resolve(), entries_of(models)
-    require_range("seed", seed, 0, 2**32 - 1)
+    folder, entries = locate(out).resolve(), entries_of(models)
+    require_seed(seed)
     obtain = plan_dataset(source, test, options, [entry.model for entry in entries])
-    with scratch_in(out, "comparison.json") as scratch, progress_bars(progress) as watcher:
-        watcher(Progress(activity="start Ray"))
-        with ray_session(address):
-            dataset = obtain(scratch / "dataset", watcher)
-            if not dataset.examples("test"):
-                raise UserError("There is nothing to compare on: the test period is empty.")
-            watcher(Progress(activity="data", result=dataset.describe()))
-            watcher(Progress(activity="train"))
-            jobs = {e.label: (Job(dataset, e.model, e.settings, seed), out / TRAINED / e.folder_name) for e in entries}
-            reports = ProgressFile(scratch / "progress.jsonl")
-            with reports.relayed_to(watcher):
-                failures = dict(zip(jobs, train_side_by_side(jobs, reports), strict=True))
-        folders = {label: folder for label, (_, folder) in jobs.items() if not failures[label]}
-        if folders:
-            scored = [published(label, folder, load(folder)) for label, folder in folders.items()]
+    with (
+        _scratch_in(folder, "comparison") as scratch,
+        set_up(obtain, folder, scratch, address, progress) as (dataset, watcher),
+    ):
+        if not dataset.examples("test"):
+            raise UserError("There is nothing to compare on: the test period is empty.")
+        watcher(Progress(activity="train"))
+        jobs = {e.label: (Job(dataset, e.model, e.settings, seed), folder / TRAINED / e.folder_name) for e in entries}
+        failures = dict(zip(jobs, train_side_by_side(jobs, watcher), strict=True))
+        trained = {label: own for label, (_, own) in jobs.items() if not failures[label]}
+        if trained:
+            scored = [published(label, own, load(own)) for label, own in trained.items()]
             comparison = Comparison.of(name_of(source), dataset, scored)
-            write_whole(out / "comparison.json", comparison.model_dump_json(indent=2).encode())
-            write_report(out, comparison)
+            write_whole(folder / "comparison.json", comparison.model_dump_json(indent=2).encode())
+            write_report(folder / REPORT, comparison)
     if any(failures.values()):
-        others = f"\nThe other models are in {out / REPORT}." * bool(folders)
+        others = f"\nThe other models are in {folder / REPORT}." * bool(trained)
         raise UserError("\n".join(map(str, filter(None, failures.values()))) + others)
     return comparison
 
 
 def replay(
     source: Source,
-    out: str | Path,
+    out: PathLike,
     *,
     model: str = DEFAULT_MODEL,
     strategies: str | Sequence[str] = ("full", "static"),
@@ -83,7 +83,7 @@ def replay(
 
     `model` is as for `compare`. `options` are those of `prepare`, and the fields of `UpdateOptions`.
     """
-    out, (entry,) = Path(out).resolve(), entries_of([model])
+    folder, (entry,) = locate(out).resolve(), entries_of([model])
     require_updatable(entry.model)
     require_range("chunks", chunks, 2, 10_000)
     require_range("seeds", seeds, 1, 100)
@@ -92,15 +92,12 @@ def replay(
     if not already_prepared(source, None, options):
         options = {"test_share": 0.4, "validation_share": 0.05} | options
     obtain = plan_dataset(source, None, options, [entry.model])
-    with scratch_in(out, "replay.json") as scratch, progress_bars(progress) as watcher:
-        watcher(Progress(activity="start Ray"))
-        with ray_session(address):
-            dataset = obtain(scratch / "dataset", watcher)
-            watcher(Progress(activity="data", result=dataset.describe()))
-            watcher(Progress(activity="train and replay"))
-            reports = ProgressFile(scratch / "progress.jsonl")
-            with reports.relayed_to(watcher):
-                tracks = replay_on_ray(dataset, entry, chosen, of_update, chunks, seeds, scratch, reports)
+    with (
+        _scratch_in(folder, "replay") as scratch,
+        set_up(obtain, folder, scratch, address, progress) as (dataset, watcher),
+    ):
+        watcher(Progress(activity="train and replay"))
+        tracks = replay_on_ray(dataset, entry, chosen, of_update, chunks, seeds, scratch, watcher)
         result = Replay(
             data=name_of(source),
             fingerprint=dataset.manifest.fingerprint,
@@ -109,9 +106,15 @@ def replay(
             options=of_update,
             tracks=tracks,
         )
-        write_whole(out / "replay.json", result.model_dump_json(indent=2).encode())
-        write_report(out, result)
+        write_whole(folder / "replay.json", result.model_dump_json(indent=2).encode())
+        write_report(folder / REPORT, result)
     return result
+
+
+@contextmanager
+def _scratch_in(out: Location, kind: str) -> Iterator[Location]:
+    with claimed(out, kind, f"{kind}.json", rf"{TRAINED}|\{_SCRATCH}"), scratch_folder(out / _SCRATCH) as scratch:
+        yield scratch
 
 
 def _strategies(given: str | Sequence[str]) -> list[Strategy]:

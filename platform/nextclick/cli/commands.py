@@ -1,26 +1,43 @@
 """The commands that make and measure models."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import nextclick
-from nextclick.cli.arguments import Address, AsJson, Logs, LogsOrDataset, ModelFolder, Seed, TestLog, Workers, given
+from nextclick.cli.arguments import (
+    Address,
+    AsJson,
+    Changes,
+    Logs,
+    LogsOrDataset,
+    ModelFolder,
+    ModelName,
+    NewVersion,
+    Recipe,
+    Refit,
+    Resume,
+    Seed,
+    TestLog,
+    Workers,
+    given,
+)
 from nextclick.cli.log_options import with_options
-from nextclick.cli.output import print_comparison, print_evaluation, print_replay
+from nextclick.cli.output import print_comparison, print_evaluation, print_replay, print_sweep
 from nextclick.datasets.options import SplitOptions
+from nextclick.experiments.tuning.record import SWEEP_PAGE
 from nextclick.logs.options import LogOptions
 from nextclick.online.options import UpdateOptions
 from nextclick.recommender.versions import REPORT
+from nextclick.storage.paths import locate
 from nextclick.training.recipes import setting_of
-from nextclick_models.registry import DEFAULT_MODEL, MODELS
+from nextclick_models.registry import DEFAULT_MODEL
 
 
 @with_options(log=LogOptions, split=SplitOptions)
 def prepare(
     logs: Logs,
-    out: Annotated[Path, Option(help="The dataset folder to write.")],
+    out: Annotated[str, Option(metavar="FOLDER", help="The dataset folder to write.")],
     log: LogOptions,
     split: SplitOptions,
     test: TestLog = None,
@@ -36,17 +53,17 @@ def prepare(
 @with_options(log=LogOptions, split=SplitOptions)
 def train(
     logs: LogsOrDataset,
-    out: Annotated[Path, Option(help="The model folder. One that exists gets a new version.")],
+    out: NewVersion,
     log: LogOptions,
     split: SplitOptions,
-    model: Annotated[str, Option(help=f"One of {', '.join(MODELS)}.")] = DEFAULT_MODEL,
-    recipe: Annotated[str, Option(help="default, or paper for the authors' loss and settings.")] = "default",
-    changes: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    model: ModelName = DEFAULT_MODEL,
+    recipe: Recipe = "default",
+    changes: Changes = None,
     test: TestLog = None,
     workers: Workers = 1,
     seed: Seed = 0,
-    refit: Annotated[bool, Option(help="Take in the validation and test periods before publishing.")] = True,
-    resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run's last epoch.")] = False,
+    refit: Refit = True,
+    resume: Resume = False,
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
@@ -73,14 +90,61 @@ def train(
     periods = ", ".join(trained.card.learned)
     print(f"Published {model} as version {trained.version} of {out}. It has learned from: {periods}.")
     if trained.card.test:
-        print(f"Report: {out / REPORT}")
+        print(f"Report: {locate(out) / REPORT}")
+
+
+@with_options(log=LogOptions, split=SplitOptions)
+def tune(
+    logs: LogsOrDataset,
+    out: NewVersion,
+    log: LogOptions,
+    split: SplitOptions,
+    model: ModelName = DEFAULT_MODEL,
+    trials: Annotated[int | None, Option(help="At most, with the defaults as one. Without --minutes: 20.")] = None,
+    minutes: Annotated[float | None, Option(help="End the search after about this long.")] = None,
+    space: Annotated[str | None, Option(metavar="FILE", help="YAML that replaces the model's search space.")] = None,
+    recipe: Recipe = "default",
+    changes: Changes = None,
+    test: TestLog = None,
+    workers: Annotated[int, Option(help="For each trial and for the winner, each with a GPU where there are any.")] = 1,
+    gpu_share: Annotated[float, Option(help="Of a GPU, for each trial: 0.25 runs four on one.")] = 1,
+    seed: Seed = 0,
+    refit: Refit = True,
+    resume: Resume = False,
+    address: Address = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for a model's best settings on the validation period, and publish the winner."""
+    sweep = nextclick.tune(
+        logs,
+        out,
+        model=model,
+        trials=trials,
+        minutes=minutes,
+        space=space,
+        recipe=recipe,
+        settings=dict(map(setting_of, changes or [])),
+        test=test,
+        workers=workers,
+        gpu_share=gpu_share,
+        seed=seed,
+        refit=refit,
+        resume=resume,
+        address=address,
+        **given(log, split),
+    )
+    if as_json:
+        print(sweep.model_dump_json())
+        return
+    print_sweep(sweep)
+    print(f"Published trial {sweep.winner} as version {sweep.version} of {out}.\nTrials: {locate(out) / SWEEP_PAGE}")
 
 
 @with_options(log=LogOptions, split=SplitOptions)
 def compare(
     logs: LogsOrDataset,
     models: Annotated[str, Option(help="With commas, each as NAME, NAME:paper or NAME:KEY=VALUE:KEY=VALUE.")],
-    out: Annotated[Path, Option(help="The folder for the report, its JSON and the models.")],
+    out: Annotated[str, Option(metavar="FOLDER", help="The folder for the report, its JSON and the models.")],
     log: LogOptions,
     split: SplitOptions,
     test: TestLog = None,
@@ -94,7 +158,7 @@ def compare(
         print(comparison.model_dump_json())
     else:
         print_comparison(comparison)
-        print(f"Report: {out / REPORT}")
+        print(f"Report: {locate(out) / REPORT}")
 
 
 @with_options(log=LogOptions)
@@ -118,7 +182,7 @@ def evaluate(
 @with_options(log=LogOptions, split=SplitOptions, update=UpdateOptions)
 def replay(
     logs: LogsOrDataset,
-    out: Annotated[Path, Option(help="The folder for the report and its JSON.")],
+    out: Annotated[str, Option(metavar="FOLDER", help="The folder for the report and its JSON.")],
     log: LogOptions,
     split: SplitOptions,
     update: UpdateOptions,
@@ -138,4 +202,4 @@ def replay(
         print(result.model_dump_json())
     else:
         print_replay(result)
-        print(f"Report: {out / REPORT}")
+        print(f"Report: {locate(out) / REPORT}")

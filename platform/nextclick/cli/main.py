@@ -17,8 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo, inspect, commands.prepare, commands.train, commands.evaluate, commands.compare, commands.replay),
-    *(serving.recommend, serving.serve, serving.versions, serving.rollback, serving.export),
+    *(demo, inspect, commands.prepare, commands.train, commands.tune, commands.evaluate, commands.compare),
+    *(serving.recommend, serving.serve, serving.deploy, serving.versions, serving.rollback, serving.export),
+    commands.replay,
 ):
     app.command()(command)
 

@@ -8,6 +8,7 @@ from nextclick.recommender.card import Evaluation, ModelCard, metric_text
 if TYPE_CHECKING:
     from nextclick.experiments.comparison import Comparison
     from nextclick.experiments.replay import Replay
+    from nextclick.experiments.tuning.record import Sweep
 
 _HEADLINES = ("HR@20", "MRR@20", "Recall@20")
 
@@ -48,6 +49,14 @@ def print_replay(replay: "Replay") -> None:
         rows.append([track.strategy, *shares, replay.gain(track), f"{track.mean('reciprocal_rank'):.2%}", *costs])
     _print_table(rows)
     print(f"Each chunk is scored before it is learned from. Data fingerprint {replay.fingerprint}")
+
+
+def print_sweep(sweep: "Sweep") -> None:
+    for trial in sweep.ranked():
+        print(f"Trial {trial.number:<4} {trial.outcome}; {trial.label}")
+    if sweep.test:
+        print("\nThe winner, on the test period:")
+        print_evaluation(sweep.test)
 
 
 def card_line(card: ModelCard) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -16,6 +15,10 @@ from nextclick.logs.options import LogOptions
 from nextclick.online.options import OnlineOptions
 from nextclick.recommender.versions import cards, read_current
 from nextclick.serving.options import ServeOptions
+from nextclick.storage.paths import locate
+
+Host = Annotated[str, Option(metavar="IP", help="Any but a loopback address needs NEXTCLICK_API_TOKEN.")]
+Port = Annotated[int, Option(metavar="NUMBER", help="0 picks a free one.")]
 
 
 @with_options(log=LogOptions)
@@ -27,8 +30,10 @@ def recommend(
     user_id: Annotated[str | None, Option(help="Whose session it is.")] = None,
     exclude_seen: Annotated[bool, Option("--exclude-seen", help="Leave out the session's own items.")] = False,
     exclude: Annotated[list[str] | None, Option(help="Leave out this item; give it again for more.")] = None,
-    sessions: Annotated[list[Path] | None, Option(help="A log, to score each of its sessions on Ray.")] = None,
-    out: Annotated[Path | None, Option(help="With --sessions: a new .parquet or .csv file.")] = None,
+    sessions: Annotated[
+        list[str] | None, Option(metavar="LOG", help="A log, to score each of its sessions on Ray.")
+    ] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="With --sessions: a new .parquet or .csv file.")] = None,
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
@@ -60,17 +65,30 @@ def serve(
     model: ModelFolder,
     server: ServeOptions,
     learning: OnlineOptions,
-    host: Annotated[str, Option(help="Any but a loopback address needs NEXTCLICK_API_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
     address: Address = None,
 ) -> None:
     """Answer POST /v1/recommend and take POST /v1/events until Ctrl-C."""
     nextclick.serve(model, host=host, port=port, address=address, **given(server, learning))
 
 
+@with_options(server=ServeOptions, learning=OnlineOptions)
+def deploy(
+    model: ModelFolder,
+    server: ServeOptions,
+    learning: OnlineOptions,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    address: Address = None,
+) -> None:
+    """Serve on a cluster, and return once the service is ready. It runs until `serve shutdown`."""
+    print(nextclick.deploy(model, host=host, port=port, address=address, **given(server, learning)))
+
+
 def versions(model: ModelFolder, as_json: AsJson = False) -> None:
     """List a model folder's versions. A star marks the current one."""
-    current, found = read_current(model).version, cards(model)
+    current, found = read_current(locate(model)).version, cards(locate(model))
     if as_json:
         listed = [
             {
@@ -97,8 +115,8 @@ def rollback(
 
 def export(
     model: ModelFolder,
-    out: Annotated[Path, Option(help="A new .parquet file.")],
-    event_log: Annotated[Path | None, Option(help="Where `serve` was told to keep it.")] = None,
+    out: Annotated[str, Option(metavar="FILE", help="A new .parquet file.")],
+    event_log: Annotated[str | None, Option(metavar="FILE", help="Where `serve` was told to keep it.")] = None,
 ) -> None:
     """Write the events that `serve --online` has stored as a log that `train` reads."""
     print(f"Wrote {nextclick.export_events(model, out, event_log=event_log):,} events to {out}")

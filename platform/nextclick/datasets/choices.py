@@ -10,6 +10,7 @@ from nextclick.datasets.presets import PRESETS
 from nextclick.errors import UserError, parsed
 from nextclick.logs.options import NO_COLUMN, LogOptions
 from nextclick.logs.sources import Source, check_source, lacks_header
+from nextclick.storage.paths import Remote, locate
 
 _WITHOUT_ORDER = dict.fromkeys(["session_column", "time_column", "offset_column"], NO_COLUMN)
 
@@ -17,11 +18,11 @@ _WITHOUT_ORDER = dict.fromkeys(["session_column", "time_column", "offset_column"
 def already_prepared(source: Source, test: Source | None, options: Mapping[str, Any]) -> Dataset | None:
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
-    if not isinstance(source, str | Path) or not Dataset.exists(Path(source)):
+    if not isinstance(source, str | Path | Remote) or not Dataset.exists(locate(source)):
         return None
     if given := [*options, *["test"] * (test is not None)]:
         raise UserError(f"{source} is already prepared, so {', '.join(given)} would have no effect. Prepare it again.")
-    return Dataset.open(Path(source))
+    return Dataset.open(locate(source))
 
 
 def choose(

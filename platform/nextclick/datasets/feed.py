@@ -44,7 +44,8 @@ def _build_window(build: Callable[[Work], Iterable[Arrays]], window: Sequence[Wo
 
     pieces = ray.data.from_items([{"piece": index} for index in range(len(window))], override_num_blocks=len(window))
     # Training workers hold every CPU, so a stage that asked for one would never run.
-    stage = pieces.map_batches(build_pieces, batch_size=None, batch_format="pyarrow", num_cpus=0)
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    stage = pieces.map_batches(build_pieces, batch_size=None, batch_format="pyarrow", num_cpus=0, label_selector=here)
     stage.context.target_max_block_size = _BLOCK_BYTES
     stage.context.execution_options.preserve_order = True
     return stage.to_arrow_refs()

@@ -1,18 +1,18 @@
 """A prepared dataset on disk: its manifest, and reading it back without Ray."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from nextclick.errors import UserError
-from nextclick.recommender.manifests import read_manifest
-from nextclick_models.sessions import Ints, Sessions, offsets_of
+from nextclick.storage.files import read_parquet
+from nextclick.storage.manifests import read_manifest
+from nextclick.storage.paths import Location
+from nextclick_models.sessions import Sessions, offsets_of
 
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"
@@ -30,7 +30,7 @@ class Shard(BaseModel, frozen=True):
     nanoseconds where the log has times.
     """
 
-    file: str  # relative to the dataset's folder
+    file: str
     first_session: int  # how many sessions of the dataset come before this shard's
     sessions: int
     clicks: int
@@ -61,6 +61,7 @@ class Step(BaseModel, frozen=True):
 
 class DatasetManifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
+    files: str = ""  # the folder, beside the manifest, that has all the other files
     fingerprint: str
     has_times: bool
     unordered: bool = False  # a row holds one user's items, and periods are random shares of those
@@ -72,15 +73,15 @@ class DatasetManifest(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Dataset:
-    path: Path
+    path: Location
     manifest: DatasetManifest
 
     @staticmethod
-    def exists(path: Path) -> bool:
+    def exists(path: Location) -> bool:
         return (path / MANIFEST).is_file()
 
     @classmethod
-    def open(cls, path: Path) -> "Dataset":
+    def open(cls, path: Location) -> "Dataset":
         if not cls.exists(path):
             raise UserError(f"{path} is not a prepared dataset: it has no {MANIFEST}.")
         return cls(path.resolve(), read_manifest(path / MANIFEST, DatasetManifest, FORMAT_VERSION))
@@ -95,20 +96,19 @@ class Dataset:
         examples = ", ".join(f"{self.examples(name):,} {name}" for name in PERIODS)
         return f"{periods['test'].items:,} items; examples: {examples}; fingerprint {self.manifest.fingerprint}"
 
+    @property
+    def files(self) -> Location:
+        return self.path / self.manifest.files
+
     def item_ids(self) -> pa.Array:
-        return pq.read_table(self.path / ITEMS, columns=["item_id"])["item_id"].combine_chunks()
+        return read_parquet(self.files / ITEMS, ["item_id"])[0].combine_chunks()
 
     def user_ids(self) -> pa.Array:
-        return pq.read_table(self.path / USERS)["user_id"].combine_chunks()
-
-    def item_clicks(self, period: PeriodName) -> Ints:
-        """How often the period clicks each item of its vocabulary."""
-        clicks = pq.read_table(self.path / ITEMS, columns=[period])[period].to_numpy()
-        return clicks[: self.manifest.periods[period].items].astype(np.int64)
+        return read_parquet(self.files / USERS)[0].combine_chunks()
 
     def sessions(self, shard: Shard) -> Sessions:
         timed = self.manifest.has_times
-        table = pq.ParquetFile(self.path / shard.file).read(["items", "user", *["times"] * timed], use_threads=False)
+        table = read_parquet(self.files / shard.file, ["items", "user", *["times"] * timed])
         offsets = offsets_of(pc.list_value_length(table["items"]).to_numpy())
         if timed:
             clock = pc.list_flatten(table["times"]).to_numpy()[offsets[1:] - 1] / 1e9

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-import pyarrow.parquet as pq
 import ray
 
 from nextclick.datasets.blocks import plain_user_errors, regroup, summaries, transform
@@ -33,6 +31,8 @@ from nextclick.logs.cells import as_array
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Log, Source
 from nextclick.logs.tally import Tally
+from nextclick.storage.files import parquet_bytes, write_whole
+from nextclick.storage.paths import Location
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class _CutLog:
 
 def prepare(
     source: Source,
-    out: Path,
+    out: Location,
     *,
     log: LogOptions,
     split: SplitOptions,
@@ -64,7 +64,7 @@ def prepare(
         ledger, tallies = Ledger(), list[Tally]()
 
         def sessions_of(opened: Log, options: SplitOptions) -> LogSessions:
-            sessions, tally = read_sessions(opened, draft, group_clicks=shard_clicks * 3 // 2)
+            sessions, tally = read_sessions(opened, group_clicks=shard_clicks * 3 // 2)
             tallies.append(tally)
             ledger.note("bad rows", tally.rejected)
             ledger.note("other event types", tally.other_events)
@@ -82,6 +82,7 @@ def prepare(
         ledger.note("rare items", sum(part.sessions.clicks for part in parts) - sum(shard.clicks for shard in written))
         contents = (number for shard in written for number in (PERIODS.index(shard.period), shard.whole_hash))
         manifest = DatasetManifest(
+            files=draft.name,
             fingerprint=fingerprint(test is not None, *contents),
             has_times=main.has_times,
             unordered=bool(split.unordered),
@@ -90,23 +91,23 @@ def prepare(
             steps=ledger.steps(Tally.sum(tallies).rows),
             periods=periods,
         )
-        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+        write_whole(out / MANIFEST, manifest.model_dump_json(indent=2).encode())
     return Dataset.open(out)
 
 
-def _number_ids(logs: list[_CutLog], min_item_clicks: int, draft: Path) -> tuple[Numbering, Numbering]:
+def _number_ids(logs: list[_CutLog], min_item_clicks: int, draft: Location) -> tuple[Numbering, Numbering]:
     item_counts, user_counts = sum_counts(
         counts for log in logs for counts in summaries(log.sessions.blocks, partial(count_ids, log.cuts))
     )
     items, users = Numbering.of(without_rare_training_items(item_counts, min_item_clicks)), Numbering.of(user_counts)
     if not items.sizes["train"]:
         raise UserError(f"No item has --min-item-clicks {min_item_clicks} clicks in the training period. Lower it.")
-    pq.write_table(items.table.rename_columns({"id": "item_id"}), draft / ITEMS)
-    pq.write_table(users.table.select(["id"]).rename_columns(["user_id"]), draft / USERS)
+    write_whole(draft / ITEMS, parquet_bytes(items.table.rename_columns({"id": "item_id"})))
+    write_whole(draft / USERS, parquet_bytes(users.table.select(["id"]).rename_columns(["user_id"])))
     return items, users
 
 
-def _write_shards(logs: list[_CutLog], items: Numbering, users: Numbering, draft: Path) -> list[Written]:
+def _write_shards(logs: list[_CutLog], items: Numbering, users: Numbering, draft: Location) -> list[Written]:
     ids = ray.put((as_array(items.table["id"]), as_array(users.table["id"])))
     written: list[Written] = []
     for log in logs:

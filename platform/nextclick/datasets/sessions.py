@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +19,10 @@ from nextclick.logs.events import Part
 from nextclick.logs.formats.tables import InMemory
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sessionise import owners, sessionise
-from nextclick.logs.sources import Log, Source, log_of, open_log
+from nextclick.logs.sources import Log, Source, files_of, log_of, open_log
 from nextclick.logs.tally import Tally
+from nextclick.runtime.mail import Mailbox
+from nextclick.runtime.visibility import require_visible
 from nextclick_models.sessions import Ints, offsets_of
 
 logger = logging.getLogger(__name__)
@@ -49,18 +50,17 @@ def open_on_ray(source: Source, options: LogOptions) -> Log:
             for number, block in enumerate(blocks_of(ordered), 1)
         ]
         return log_of("The Ray Dataset", readers, options)
+    require_visible(files_of(source))
     log = open_log(source, options)
     return replace(log, parts=[_in_object_store(part) for part in log.parts])
 
 
-def read_sessions(log: Log, scratch: Path, group_clicks: int) -> tuple[LogSessions, Tally]:
-    """Workers leave each part's tally in `scratch`, since a dataset carries only rows."""
-    numbers = ray.data.range(len(log.parts), override_num_blocks=len(log.parts))
-    events = transform(numbers, partial(_read_parts, log.parts, scratch))
-    files = [_tally_file(scratch, number) for number in range(len(log.parts))]
-    tallies = [Tally.model_validate_json(file.read_bytes()) for file in files]
-    for file in files:
-        file.unlink()
+def read_sessions(log: Log, group_clicks: int) -> tuple[LogSessions, Tally]:
+    """Workers post each part's tally, since a dataset carries only rows."""
+    numbers, mail = ray.data.range(len(log.parts), override_num_blocks=len(log.parts)), Mailbox()
+    events = transform(numbers, partial(_read_parts, log.parts, mail))
+    posted = dict(text.split(" ", 1) for text in mail.take())  # a task that was retried posts twice
+    tallies = [Tally.model_validate_json(posted[str(number)]) for number in range(len(log.parts))]
     tally = Tally.sum(tallies)
     tally.check(log.name, log.options)
     if tally.rejected:
@@ -84,11 +84,7 @@ def _in_object_store(part: Part) -> Part:
     return replace(part, reader=replace(part.reader, fetch=partial(ray.get, ray.put(part.reader.fetch()))))
 
 
-def _tally_file(scratch: Path, number: int) -> Path:
-    return scratch / f"tally-{number}.json"
-
-
-def _read_parts(parts: list[Part], scratch: Path, numbers: pa.Table) -> Iterator[pa.Table]:
+def _read_parts(parts: list[Part], mail: Mailbox, numbers: pa.Table) -> Iterator[pa.Table]:
     for number in numbers["id"].to_pylist():
         total = Tally()
         for events, tally in parts[number].events():
@@ -96,7 +92,7 @@ def _read_parts(parts: list[Part], scratch: Path, numbers: pa.Table) -> Iterator
                 order = (number << _PART_BITS) + total.clicks + np.arange(len(events))
                 yield events.append_column("order", pa.array(order))
             total = Tally.sum([total, tally])
-        _tally_file(scratch, number).write_text(total.model_dump_json(), encoding="utf-8")
+        mail.post(f"{number} {total.model_dump_json()}")
 
 
 def _group_of_owner(groups: int, events: pa.Table) -> Ints:

@@ -1,12 +1,10 @@
 """Writing one shard."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import ray
 
 from nextclick.datasets.cuts import Cuts
@@ -15,6 +13,8 @@ from nextclick.datasets.folder import PeriodName
 from nextclick.datasets.hashing import hash_lists, hash_text, hash_together
 from nextclick.datasets.numbering import numbers_of
 from nextclick.logs.sessionise import by_end
+from nextclick.storage.files import parquet_bytes, write_whole
+from nextclick.storage.paths import Location
 from nextclick_models.sessions import UNKNOWN, offsets_of
 
 
@@ -31,7 +31,7 @@ class Written:
 
 @dataclass(frozen=True)
 class ShardWriter:
-    folder: Path
+    folder: Location
     cuts: Cuts
     ids: ray.ObjectRef  # the numbered item ids and user ids
     training_items: int
@@ -61,6 +61,6 @@ class ShardWriter:
             columns["times"] = sessions["times"]
             whole = hash_together(whole, hash_lists(sessions["times"]))
         file = f"{period}-{self.cuts.periods[:number].count(period):05d}.parquet"
-        pq.write_table(pa.table(columns), self.folder / file, use_dictionary=False, compression="zstd")
+        write_whole(self.folder / file, parquet_bytes(pa.table(columns), use_dictionary=False, compression="zstd"))
         sums = (int(column.sum().astype(np.int64)) for column in (hashes, whole))
         return pa.Table.from_pylist([asdict(Written(number, period, file, len(sessions), len(items), *sums))])

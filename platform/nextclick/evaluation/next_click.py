@@ -19,7 +19,7 @@ class Examples(Questions):
     protocol = "each next click, ranked among the whole catalogue; ties rank last; unknown targets are misses"
 
     def __len__(self) -> int:
-        return sum(-(-shard.examples // self.stride) for shard in self.shards)
+        return sum(-(-shard.examples // self.stride) for shard in self.shards)  # with `half`, at most
 
     def batches(self) -> Iterator[tuple[Prefixes, Ints]]:
         step = BATCH * self.stride

@@ -41,6 +41,7 @@ class Questions:
     items: Ints  # the model's number for each of the dataset's items
     users: Ints
     at_most: int | None = None  # an evenly spaced sample, where the period has more examples
+    half: int | None = None  # 0 or 1: only every other session of those that have examples
 
     @classmethod
     def within(cls, size: Size, dataset: Dataset, period: PeriodName, at_most: int | None = None) -> Self:
@@ -59,7 +60,8 @@ class Questions:
         return -(-self.dataset.examples(self.period) // self.at_most) if self.at_most else 1
 
     def sessions(self, shard: Shard) -> Sessions:
-        return self.dataset.sessions(shard).translate(self.items, self.users)
+        sessions = self.dataset.sessions(shard).translate(self.items, self.users)
+        return sessions if self.half is None else sessions[np.flatnonzero(sessions.lengths > 1)[self.half :: 2]]
 
     def tally(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> Tallied:
         raise NotImplementedError

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from pathlib import Path
 
 import ray
 import torch
@@ -14,17 +13,21 @@ from nextclick.evaluation.protocols import protocol_for
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
-from nextclick.runtime.capacity import cpus_each
+from nextclick.runtime.capacity import Capacity
+from nextclick.storage.paths import Location
 
 
 def evaluate_on_ray(
-    folder: Path, model: Recommender, dataset: Dataset, period: PeriodName, cutoffs: Sequence[int], workers: int
+    folder: Location, model: Recommender, dataset: Dataset, period: PeriodName, cutoffs: Sequence[int], workers: int
 ) -> Evaluation:
     items, users = (
         model.items.encode(dataset.item_ids().to_pylist()),
         model.users.encode(dataset.user_ids().to_pylist()),
     )
-    questions, cpus = protocol_for(dataset)(dataset, period, items, users), cpus_each(workers)
+    questions, cpus = (
+        protocol_for(dataset)(dataset, period, items, users),
+        Capacity.of_ray(with_gpus=False).share(workers).cpus,
+    )
     task = ray.remote(num_cpus=cpus)(_tally)
     shares = [task.remote(folder, model.version, questions, cutoffs, n, workers, cpus) for n in range(workers)]
     evaluation = questions.report(reduce(add, ray.get(shares)), cutoffs)
@@ -32,7 +35,7 @@ def evaluate_on_ray(
 
 
 def _tally(
-    folder: Path, version: int, questions: Questions, cutoffs: Sequence[int], worker: int, workers: int, cpus: int
+    folder: Location, version: int, questions: Questions, cutoffs: Sequence[int], worker: int, workers: int, cpus: int
 ) -> Tallied:
     torch.set_num_threads(cpus)
     return questions.tally(load(folder, version).model, cutoffs, worker, workers)

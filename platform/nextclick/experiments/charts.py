@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from nextclick.experiments.comparison import Comparison
 from nextclick.experiments.replay import Replay
+from nextclick.experiments.tuning.record import Sweep
 
 _STYLE: Any = {
     "font.size": 9.5,
@@ -41,11 +42,41 @@ def colour(place: int) -> str:
     return to_hex(matplotlib.colormaps["tab20"](2 * place % 20 + place // 10 % 2))
 
 
-def charts(report: Comparison | Replay) -> list[Chart]:
+def charts(report: Comparison | Replay | Sweep) -> list[Chart]:
     with matplotlib.rc_context(_STYLE):
+        if isinstance(report, Sweep):
+            return [*_importances(report), *_trials(report)]
         if isinstance(report, Replay):
             return [_over_time(report)]
         return [_accuracy(report), *_learning(report), _costs(report), *_slices(report)]
+
+
+def _importances(sweep: Sweep) -> Iterator[Chart]:
+    if sweep.importances:
+        figure = Figure((_WIDTH, 0.9 + 0.3 * len(sweep.importances)), layout="constrained")
+        axes = figure.subplots()
+        axes.barh(list(sweep.importances), list(sweep.importances.values()), 0.62, color=colour(0))
+        axes.invert_yaxis()
+        axes.xaxis.set_major_formatter(_percent)
+        axes.grid(False, axis="y")
+        caption = "How far each setting's values among the best third of the trials differ from those among all "
+        yield _chart(figure, "Which settings mattered", caption + "(PED-ANOVA). A few dozen trials give only a hint.")
+
+
+def _trials(sweep: Sweep) -> Iterator[Chart]:
+    figure, (curves, scores) = _pair()
+    for trial in reversed(sweep.ranked()):
+        look = {"color": "#b6bcc6", "marker": ".", "label": None}
+        if trial.number in (0, sweep.winner):
+            look = _look(bool(trial.number)) | {"label": "The winner" if trial.number else "Defaults"}
+        curves.plot(range(1, len(trial.readings) + 1), [reading.score for reading in trial.readings], **look)
+        if trial.score is not None:
+            scores.plot(trial.number, trial.score, **look | {"markersize": 8})
+    for axes, across in (curves, "Epoch"), (scores, "Trial"):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _label(axes, across, "Validation NDCG@20")
+    curves.set_visible(any(trial.readings for trial in sweep.trials))
+    yield _chart(figure, "How the trials went", "Trials that fell behind were stopped early, and have no final score.")
 
 
 def _over_time(replay: Replay) -> Chart:

@@ -4,12 +4,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import ray
-import torch
 from pydantic import BaseModel
 
 from nextclick.datasets.folder import Dataset
@@ -19,8 +17,11 @@ from nextclick.experiments.runs import side_by_side, train_side_by_side
 from nextclick.online.arrivals import Arrivals, reciprocals
 from nextclick.online.options import Strategy, UpdateOptions
 from nextclick.online.update import State, update
+from nextclick.storage.paths import Location
+from nextclick.training.devices import use_threads
 from nextclick.training.phases import Job
-from nextclick.training.progress import Progress, ProgressFile
+from nextclick.training.progress import Progress, Watcher
+from nextclick.training.relay import relayed
 from nextclick_models.sessions import Sessions
 
 
@@ -77,8 +78,8 @@ def replay_on_ray(
     options: UpdateOptions,
     chunks: int,
     seeds: int,
-    scratch: Path,
-    progress: ProgressFile,
+    scratch: Location,
+    watcher: Watcher,
 ) -> list[Track]:
     """The dataset's test period is the stream. For each seed, all strategies start from one offline model."""
     sessions = sum(shard.sessions for shard in dataset.manifest.periods["test"].shards)
@@ -91,17 +92,18 @@ def replay_on_ray(
     jobs = {
         f"seed {seed}": (Job(offline, entry.model, entry.settings, seed), scratch / str(seed)) for seed in range(seeds)
     }
-    if failure := next(filter(None, train_side_by_side(jobs, progress)), None):
+    if failure := next(filter(None, train_side_by_side(jobs, watcher)), None):
         raise failure
     task, cpus = side_by_side(_replay, seeds * len(strategies), may_use_gpus=False)
-    runs = {
-        strategy: [
-            task.remote(scratch / str(seed), dataset, chunks, strategy, options, seed, cpus, progress)
-            for seed in range(seeds)
-        ]
-        for strategy in strategies
-    }
-    return [Track(strategy=strategy, runs=ray.get(own)) for strategy, own in runs.items()]
+    with relayed(watcher) as from_workers:
+        runs = {
+            strategy: [
+                task.remote(scratch / str(seed), dataset, chunks, strategy, options, seed, cpus, from_workers)
+                for seed in range(seeds)
+            ]
+            for strategy in strategies
+        }
+        return [Track(strategy=strategy, runs=ray.get(own)) for strategy, own in runs.items()]
 
 
 def chunks_of(dataset: Dataset, count: int) -> Iterator[Sessions]:
@@ -115,17 +117,16 @@ def chunks_of(dataset: Dataset, count: int) -> Iterator[Sessions]:
 
 
 def _replay(
-    model: Path,
+    model: Location,
     dataset: Dataset,
     count: int,
     strategy: Strategy,
     options: UpdateOptions,
     seed: int,
     cpus: int,
-    progress: ProgressFile,
+    watcher: Watcher,
 ) -> list[Chunk]:
-    torch.set_num_threads(cpus)
-    torch.set_flush_denormal(True)
+    use_threads(cpus)
     state, ids, chunks = State.open(model, 1), (dataset.item_ids(), dataset.user_ids()), []
     for number, sessions in enumerate(chunks_of(dataset, count), 1):
         arrivals = Arrivals.of(sessions, *ids)
@@ -141,5 +142,5 @@ def _replay(
         )
         chunks.append(chunk)
         result = f"HR@20 {chunk.hit_rate:.2%}" + f"; update rejected: {rejection}" * bool(rejection)
-        progress.write(Progress(activity=f"{strategy}, seed {seed}, chunk {number}/{count}", result=result))
+        watcher(Progress(activity=f"{strategy}, seed {seed}, chunk {number}/{count}", result=result))
     return chunks

@@ -2,7 +2,6 @@
 
 import glob
 import lzma
-import os
 import re
 import zipfile
 import zlib
@@ -22,8 +21,7 @@ from nextclick.logs.formats.rows import Reader
 from nextclick.logs.formats.tables import Parquet
 from nextclick.logs.formats.text import UNDECODED, TextFile
 from nextclick.logs.options import Format, LogOptions
-
-PathLike = str | os.PathLike[str]
+from nextclick.storage.paths import Location, PathLike, Remote, locate
 
 TEXT_READERS = (Delimited, SessionLines, Json)
 
@@ -40,15 +38,13 @@ def reading(name: object) -> Iterator[None]:
         raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def find_files(patterns: Sequence[PathLike]) -> list[Path]:
+def find_files(patterns: Sequence[PathLike]) -> list[Location]:
     """Absolute paths, each once. A folder or glob gives its files in natural order: part-2 before part-10."""
-    files: list[Path] = []
+    files: list[Location] = []
     for pattern in patterns:
-        if not os.fspath(pattern) or "://" in os.fspath(pattern):
-            raise UserError(f"'{pattern}' is not the path of a file. Read a remote log with Ray Data, or download it.")
-        path = Path(pattern).expanduser()
+        path = locate(pattern)
         with reading(pattern):
-            matches = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+            matches = [path] if path.exists() else _matches(path)
             found = [file for match in matches for file in _files_under(match)]
         if not found:
             raise UserError(f"{pattern} has no files in it." if matches else f"{pattern} does not exist.")
@@ -56,7 +52,7 @@ def find_files(patterns: Sequence[PathLike]) -> list[Path]:
     return list(dict.fromkeys(file.absolute() for file in files))
 
 
-def open_file(path: Path, options: LogOptions) -> list[Reader]:
+def open_file(path: Location, options: LogOptions) -> list[Reader]:
     encoding = options.encoding or "utf-8"
     if webencodings.lookup(encoding) is None:
         raise UserError(f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252, cp1251 or shift_jis.")
@@ -73,7 +69,14 @@ def open_file(path: Path, options: LogOptions) -> list[Reader]:
                 return [open_delimited(text, options)]
 
 
-def _files_under(path: Path) -> list[Path]:
+def _matches(pattern: Location) -> list[Location]:
+    if isinstance(pattern, Path):
+        return list(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    folder = re.split(r"[*?[]", pattern.key)[0].rpartition("/")[0]
+    return list(Remote(folder).glob(pattern.key[len(folder) + 1 :])) if folder and glob.has_magic(pattern.key) else []
+
+
+def _files_under(path: Location) -> list[Location]:
     if path.is_dir():  # Spark, Excel and desktops leave files of their own beside the data
         visible = (child for child in path.iterdir() if not child.name.startswith((".", "_", "~$")))
         return [file for child in visible for file in _files_under(child)]
@@ -82,7 +85,7 @@ def _files_under(path: Path) -> list[Path]:
     return [path]
 
 
-def _natural_order(path: Path) -> list[str]:
+def _natural_order(path: Location) -> list[str]:
     return [part.zfill(32) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 
@@ -93,13 +96,13 @@ def _format_of(file: TextFile) -> Format:
     if suffix in (".parquet", ".pq"):
         return "parquet"
     if suffix == ".zip":
-        with zipfile.ZipFile(file.path) as archive:
+        with file.path.open("rb") as stored, zipfile.ZipFile(stored) as archive:
             if len(archive.namelist()) != 1:
                 raise UserError(f"{file.path} holds {len(archive.namelist())} files. Unpack it and name the log.")
     start = "\n".join(file.head(20)).lstrip()
     if start.startswith("PAR1"):
         return "parquet"
-    if re.match(r'\{\s*"|\[\s*[\[{"\d]', start) or {".json", ".jsonl", ".ndjson"} & set(file.path.suffixes):
+    if re.match(r'\{\s*"|\[\s*[\[{"\d]', start) or {"json", "jsonl", "ndjson"} & set(file.path.name.split(".")[1:]):
         return "json"
     if start.count("\0") + start.count(UNDECODED) > len(start) / 4:
         raise UserError(

@@ -12,11 +12,12 @@ from nextclick.errors import UserError
 from nextclick.logs.cells import Column, as_ids, may_be_written_as_floats
 from nextclick.logs.columns import choose_columns
 from nextclick.logs.events import ID_ROLES, Part
-from nextclick.logs.files import PathLike, find_files, open_file, reading
+from nextclick.logs.files import find_files, open_file, reading
 from nextclick.logs.formats.rows import BadRow, Reader
 from nextclick.logs.formats.tables import InMemory
 from nextclick.logs.options import LogOptions
 from nextclick.logs.times import TimeReader, settle_date_order
+from nextclick.storage.paths import Location, PathLike, Remote
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,14 +62,23 @@ def open_log(source: Source, options: LogOptions) -> Log:
     return log_of(*_readers(source, options), options)
 
 
+def files_of(source: Source) -> list[Location]:
+    return [] if is_instance(source, "pandas", "DataFrame") else find_files(_paths(source))
+
+
 def _readers(source: Source, options: LogOptions) -> tuple[str, Sequence[Reader]]:
     if is_instance(source, "pandas", "DataFrame"):
         return "The DataFrame", [InMemory("The DataFrame", lambda: source, options)]
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    if not (isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths)):
-        raise UserError(f"A log is a path, a list of paths, a pandas DataFrame or a Ray Dataset, not {source!r:.60}.")
+    paths = _paths(source)
     readers = [opened for file in find_files(paths) for opened in open_file(file, options)]
     return str(paths[0]) if len(paths) == 1 else "The log", readers
+
+
+def _paths(source: Source) -> Sequence[PathLike]:
+    paths: Sequence = source if isinstance(source, list | tuple) else [source]
+    if not (paths and all(isinstance(path, str | os.PathLike | Remote) for path in paths)):
+        raise UserError(f"A log is a path, a list of paths, a pandas DataFrame or a Ray Dataset, not {source!r:.60}.")
+    return paths
 
 
 def log_of(name: str, readers: Sequence[Reader], options: LogOptions) -> Log:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nextclick.errors import UserError
 from nextclick.recommender.versions import ONLINE
+from nextclick.storage.paths import Location, PathLike, locate
 
 FORMAT_VERSION = 1
 _BUSY_SECONDS = 10
@@ -38,8 +39,11 @@ class Event(NamedTuple):
 _COLUMNS = ", ".join(Event._fields)
 
 
-def log_path(model: Path, chosen: Path | None) -> Path:
-    return chosen or model / ONLINE / "events.sqlite"
+def log_path(model: Location, chosen: PathLike | None) -> Path:
+    path = locate(chosen) if chosen else model / ONLINE / "events.sqlite"
+    if not isinstance(path, Path):
+        raise UserError(f"The event log cannot be at {path}. Give --event-log a file on a local disk.")
+    return path
 
 
 class EventLog:

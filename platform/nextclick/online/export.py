@@ -1,7 +1,6 @@
 """The event log as a click log."""
 
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,20 +8,21 @@ import pyarrow.parquet as pq
 
 from nextclick.errors import UserError
 from nextclick.online.events import EventLog, log_path
-from nextclick.recommender.files import users_file
+from nextclick.storage.files import users_file
+from nextclick.storage.paths import PathLike, locate
 
 _IDS = ("session_id", "item_id", "event_id", "user_id")
 _SCHEMA = pa.schema(dict.fromkeys(_IDS, pa.string()) | {"timestamp": pa.timestamp("us", "UTC")})
 _ROWS_AT_ONCE = 100_000
 
 
-def export_events(model: str | Path, out: str | Path, *, event_log: str | Path | None = None) -> int:
+def export_events(model: PathLike, out: PathLike, *, event_log: PathLike | None = None) -> int:
     """Write the stored events to a Parquet file that `train` reads, and return their number. Works while serving."""
-    path, count = log_path(Path(model), Path(event_log) if event_log else None), 0
+    path, count = log_path(locate(model), event_log), 0
     if not path.is_file():
         raise UserError(f"There is no event log at {path}. `nextclick serve MODEL --online` keeps one.")
     with (
-        users_file(Path(out), [".parquet"]) as file,
+        users_file(locate(out), [".parquet"]) as file,
         closing(EventLog(path)) as log,
         pq.ParquetWriter(file, _SCHEMA) as writer,
     ):

@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 from operator import attrgetter
-from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
@@ -16,9 +15,10 @@ from nextclick.online.options import OnlineOptions
 from nextclick.online.pruning import prune_folder
 from nextclick.online.update import MOMENTS, State, update
 from nextclick.recommender.card import ModelCard
-from nextclick.recommender.files import write_whole
 from nextclick.recommender.folder import commit_version, version_files
 from nextclick.recommender.versions import ONLINE, Current, Learning, LiveAccuracy, locked, read_current, write_current
+from nextclick.storage.files import write_whole
+from nextclick.storage.paths import Location
 from nextclick.training.reservoir import RESERVOIR
 from nextclick_models.sessions import Ints, Sessions, offsets_of
 
@@ -30,7 +30,7 @@ _ACCURACY_EXAMPLES = 5000
 class Learner:
     """It keeps nothing but a cache: each step starts from current.json and ends by replacing it."""
 
-    def __init__(self, folder: Path, options: OnlineOptions) -> None:
+    def __init__(self, folder: Location, options: OnlineOptions) -> None:
         self.folder, self.options = folder, options
         self.log = EventLog(log_path(folder, options.event_log))
         self._cached: tuple[Current, State] | None = None

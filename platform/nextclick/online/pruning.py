@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path
 
 from nextclick.recommender.card import ModelCard
 from nextclick.recommender.folder import remove_version
 from nextclick.recommender.versions import ONLINE, cards, read_current
+from nextclick.storage.paths import Location
 
 _PERIODS = {"%F %H": 6, "%F": 3}  # the latest hours and days whose first update is kept
 
@@ -19,7 +19,7 @@ def surplus(published: Mapping[int, datetime], keep_versions: int) -> set[int]:
     return published.keys() - kept
 
 
-def prune_folder(folder: Path, keep_versions: int) -> None:
+def prune_folder(folder: Location, keep_versions: int) -> None:
     """Trained versions always stay, as do the current one and the one that it replaced. The caller holds the lock."""
     current = read_current(folder)
     known = {version: card for version, card in cards(folder).items() if isinstance(card, ModelCard)}

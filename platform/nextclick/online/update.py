@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load as load_tensors
 
 from nextclick.errors import UserError
 from nextclick.online.arrivals import Arrivals
@@ -18,6 +17,7 @@ from nextclick.online.window import choose_window
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import version_folder
+from nextclick.storage.paths import Location
 from nextclick.training.checkpoints import Checkpoint, Tensors
 from nextclick.training.courses import batch_size_for
 from nextclick.training.loop import Course, Run, fit
@@ -49,10 +49,10 @@ class State:
     reservoir: Reservoir
 
     @classmethod
-    def open(cls, folder: Path, version: int, reservoir: Path | None = None) -> "State":
+    def open(cls, folder: Location, version: int, reservoir: Location | None = None) -> "State":
         recommender, path = load(folder, version), version_folder(folder, version)
         require_updatable(recommender.card.model)
-        moments = load_file(path / MOMENTS) if MOMENTS in recommender.card.checksums else {}
+        moments = load_tensors((path / MOMENTS).read_bytes()) if MOMENTS in recommender.card.checksums else {}
         return cls(recommender, moments, Reservoir.read(reservoir or path / RESERVOIR))
 
 

@@ -1,6 +1,5 @@
-"""Writing and opening versions. One is written whole, then renamed into place, then made current."""
+"""Writing and opening versions. One is written whole, with its card last, and then made current."""
 
-import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,14 +10,12 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from nextclick.errors import UserError
 from nextclick.recommender.card import ModelCard
-from nextclick.recommender.files import parquet_bytes, sync_folder, write_whole
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import (
     CARD,
@@ -34,6 +31,9 @@ from nextclick.recommender.versions import (
     write_current,
 )
 from nextclick.recommender.vocabulary import Vocabulary
+from nextclick.storage.files import on_disk, parquet_bytes, read_parquet, sync_folder, write_whole, writing_to
+from nextclick.storage.folders import remove_tree
+from nextclick.storage.paths import Location, PathLike, Remote, locate
 from nextclick_models.contract import Model
 from nextclick_models.registry import MODELS, model_type
 
@@ -48,7 +48,7 @@ def version_files(model: Model, items: pa.Array, users: pa.Array) -> dict[str, b
     }
 
 
-def publish(folder: Path, card: ModelCard, files: Mapping[str, bytes]) -> int:
+def publish(folder: Location, card: ModelCard, files: Mapping[str, bytes]) -> int:
     """Add a trained version and make it current. Earlier versions stay."""
     with locked(folder):
         current = None
@@ -59,12 +59,12 @@ def publish(folder: Path, card: ModelCard, files: Mapping[str, bytes]) -> int:
 
 
 def commit_version(
-    folder: Path, card: ModelCard, files: Mapping[str, bytes], current: Current | None, learning: Learning
+    folder: Location, card: ModelCard, files: Mapping[str, bytes], current: Current | None, learning: Learning
 ) -> int:
     """The caller holds the lock, so anything unfinished in the folder was left by a crash."""
     uncommitted = set(stored_versions(folder)) - cards(folder).keys() if current else set()
     for path in (folder / VERSIONS).glob(".draft-*"):
-        shutil.rmtree(path)
+        remove_tree(path)
     for version in uncommitted:
         remove_version(folder, version)
     version = 1 + max([*stored_versions(folder), (current and current.latest) or 0])
@@ -77,44 +77,47 @@ def commit_version(
     return version
 
 
-def remove_version(folder: Path, version: int) -> None:
+def remove_version(folder: Location, version: int) -> None:
     """It leaves its place in one step, so that a crash leaves no half of it there."""
-    shutil.rmtree(version_folder(folder, version).rename(folder / VERSIONS / f".draft-{uuid4().hex}"))
+    path = version_folder(folder, version)
+    if isinstance(path, Remote):
+        (path / CARD).unlink(missing_ok=True)
+    else:
+        path = path.rename(path.with_name(f".draft-{uuid4().hex}"))
+    remove_tree(path)
 
 
-def rollback(model: str | Path, version: int | None = None) -> int:
+def rollback(model: PathLike, version: int | None = None) -> int:
     """Make a version current: by default, the one that the current one replaced. A running server follows."""
-    folder = Path(model)
+    folder = locate(model)
     read_current(folder)
-    try:
-        with locked(folder):
-            current, known = read_current(folder), cards(folder)
-            if version is None:
-                version = _replaced_by(current.version, known)
-            if version not in known:
-                raise UserError(f"{folder} has no version {version}. It has {', '.join(map(str, known))}.")
-            load(folder, version)
-            write_current(folder, current.model_copy(update={"version": version}))
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
+    with writing_to(folder), locked(folder):
+        current, known = read_current(folder), cards(folder)
+        if version is None:
+            version = _replaced_by(current.version, known)
+        if version not in known:
+            raise UserError(f"{folder} has no version {version}. It has {', '.join(map(str, known))}.")
+        load(folder, version)
+        write_current(folder, current.model_copy(update={"version": version}))
     return version
 
 
-def load(folder: str | Path, version: int | None = None) -> Recommender:
+def load(folder: PathLike, version: int | None = None) -> Recommender:
     """Open a model folder's current version, or the given one, on the CPU."""
-    folder = Path(folder)
+    folder = locate(folder)
     version = read_current(folder).version if version is None else version
     path, card = version_folder(folder, version), read_card(folder, version)
     if card.model not in MODELS:
         raise UserError(f"{path} holds a {card.model!r} model, which this nextclick does not have: upgrade it.")
     kind = model_type(card.model)
     try:
-        for name, checksum in card.checksums.items():
-            if _checksum(path / name) != checksum:
-                raise UserError(f"{path} is damaged: {name} has changed since it was written.")
-        model = kind(kind.settings_type.model_validate(card.settings))
-        model.restore(load_file(path / WEIGHTS))
-        items, users = (Vocabulary(pq.ParquetFile(path / file).read()[0].to_pylist()) for file in (ITEMS, USERS))
+        with on_disk(path) as files:
+            for name, checksum in card.checksums.items():
+                if _checksum(files / name) != checksum:
+                    raise UserError(f"{path} is damaged: {name} has changed since it was written.")
+            model = kind(kind.settings_type.model_validate(card.settings))
+            model.restore(load_file(files / WEIGHTS))
+            items, users = (Vocabulary(read_parquet(files / file)[0].to_pylist()) for file in (ITEMS, USERS))
     except (OSError, RuntimeError, SafetensorError, ValidationError, pa.ArrowInvalid) as error:
         raise UserError(f"{path} is damaged: {error}") from error
     if len(items) != model.item_count:
@@ -123,7 +126,11 @@ def load(folder: str | Path, version: int | None = None) -> Recommender:
 
 
 @contextmanager
-def _draft(path: Path) -> Iterator[Path]:
+def _draft(path: Location) -> Iterator[Location]:
+    if isinstance(path, Remote):
+        remove_tree(path)
+        yield path
+        return
     with TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
         draft = Path(scratch, "draft")  # which gets the usual permissions
         draft.mkdir()

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
 
 from nextclick.errors import UserError
 from nextclick.recommender.card import FORMAT_VERSION, ModelCard
-from nextclick.recommender.files import write_whole
-from nextclick.recommender.manifests import read_manifest
+from nextclick.storage.files import write_whole
+from nextclick.storage.locks import lock
+from nextclick.storage.manifests import read_manifest
+from nextclick.storage.paths import Location, Remote
 
 CURRENT = "current.json"
 VERSIONS = "versions"
@@ -50,37 +50,39 @@ class Current(BaseModel, frozen=True):
     learning: Learning = Learning()
 
 
-def read_current(folder: Path) -> Current:
+def read_current(folder: Location) -> Current:
     if not (folder / CURRENT).is_file():
         reason = f"it has no {CURRENT}" if folder.exists() else "it does not exist"
         raise UserError(f"{folder} is not a model folder: {reason}. `nextclick train LOG --out FOLDER` makes one.")
     return read_manifest(folder / CURRENT, Current, FORMAT_VERSION)
 
 
-def write_current(folder: Path, current: Current) -> None:
+def write_current(folder: Location, current: Current) -> None:
     write_whole(folder / CURRENT, current.model_dump_json(indent=2).encode())
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Location) -> Iterator[None]:
     """Held from reading current.json to replacing it."""
-    with FileLock(folder / VERSIONS / ".lock"):
+    with lock(folder / VERSIONS / ".lock"):
         yield
 
 
-def version_folder(folder: Path, version: int) -> Path:
+def version_folder(folder: Location, version: int) -> Location:
     return folder / VERSIONS / f"{version:06d}"
 
 
-def read_card(folder: Path, version: int) -> ModelCard:
+def read_card(folder: Location, version: int) -> ModelCard:
     return read_manifest(version_folder(folder, version) / CARD, ModelCard, FORMAT_VERSION)
 
 
-def stored_versions(folder: Path) -> list[int]:
-    return sorted(int(path.name) for path in (folder / VERSIONS).glob("*") if path.name.isdecimal())
+def stored_versions(folder: Location) -> list[int]:
+    """In S3, which cannot rename a folder, a version is there for as long as its card is."""
+    numbered = (path for path in (folder / VERSIONS).glob("*") if path.name.isdecimal())
+    return sorted(int(path.name) for path in numbered if not isinstance(path, Remote) or (path / CARD).exists())
 
 
-def cards(folder: Path) -> dict[int, ModelCard | UserError]:
+def cards(folder: Location) -> dict[int, ModelCard | UserError]:
     """Each committed version's card, or why it cannot be read."""
     current = read_current(folder)
     found: dict[int, ModelCard | UserError] = {}

@@ -1,27 +1,70 @@
-"""What the Ray in use can give to workers."""
+"""What the Ray in use can give to workers, counting the nodes that its autoscaler may add."""
+
+from typing import NamedTuple
 
 import ray
+from ray._private.state import state as cluster_state
 
 from nextclick.errors import UserError
 from nextclick.runtime.private import ray_is_on_loopback
 
 _MOST_THREADS = 16  # steps are too small to keep more busy
+_UNLIMITED = 1 << 20
 
 
-def cpus_each(workers: int) -> int:
-    """The most CPUs that each of this many workers can have."""
-    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    if workers > sum(nodes):
-        raise UserError(f"--workers {workers} needs a CPU for each worker, and Ray has {sum(nodes)}.")
-    return next(each for each in range(_MOST_THREADS, 0, -1) if sum(cpus // each for cpus in nodes) >= workers)
+class Nodes(NamedTuple):
+    cpus: int  # of each
+    gpus: int
+    most: int = 1
 
 
-def gpu_count() -> int:
-    import torch
+class Share(NamedTuple):
+    """What one worker gets."""
 
-    if ray_is_on_loopback() and not torch.cuda.is_available():  # Ray counts GPUs that a CPU build cannot use
-        return 0
-    return int(ray.cluster_resources().get("GPU", 0))
+    cpus: int
+    gpus: float
+
+
+class Capacity(NamedTuple):
+    nodes: list[Nodes]
+
+    @classmethod
+    def of_ray(cls, with_gpus: bool = True) -> "Capacity":
+        config = cluster_state.get_cluster_config()
+        if config and config.node_group_configs:
+            found = [(group.resources, group.max_count) for group in config.node_group_configs]
+        else:
+            found = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+        with_gpus = with_gpus and _gpus_are_usable()
+        return cls(
+            [
+                Nodes(int(own.get("CPU", 0)), int(own.get("GPU", 0)) * with_gpus, _UNLIMITED if most < 0 else most)
+                for own, most in found
+            ]
+        )
+
+    @property
+    def gpus(self) -> int:
+        return sum(nodes.gpus * nodes.most for nodes in self.nodes)
+
+    def room(self, gpu_share: float = 1, cpus: int = 1) -> int:
+        """How many workers fit. Where there are GPUs, each needs its share of one."""
+        return sum(
+            nodes.most * min(nodes.cpus // cpus, nodes.gpus * int(1 / gpu_share + 1e-3) if self.gpus else _UNLIMITED)
+            for nodes in self.nodes
+        )
+
+    def share(self, workers: int, gpu_share: float = 1) -> Share:
+        """The most that each of this many workers can have."""
+        if workers > (room := self.room(gpu_share)):
+            needs = "a GPU and a CPU" if self.gpus else "a CPU"
+            raise UserError(f"--workers {workers} needs {needs} for each worker, and this Ray has room for {room}.")
+        cpus = next(cpus for cpus in range(_MOST_THREADS, 0, -1) if self.room(gpu_share, cpus) >= workers)
+        return Share(cpus, gpu_share if self.gpus else 0)
+
+    def share_among(self, tasks: int, gpu_share: float = 1) -> Share:
+        """For tasks that may take turns."""
+        return self.share(max(1, min(tasks, self.room(gpu_share))), gpu_share)
 
 
 def retire_idle_workers() -> None:
@@ -29,3 +72,12 @@ def retire_idle_workers() -> None:
     if ray_is_on_loopback():
         last_task = ray.remote(max_calls=1)(lambda: None)
         ray.get([last_task.remote() for _ in range(int(ray.cluster_resources().get("CPU", 0)))])
+
+
+def _gpus_are_usable() -> bool:
+    """Ray counts GPUs that a CPU build of PyTorch cannot use. On a cluster, this node says nothing of the others."""
+    if not (ray_is_on_loopback() and ray.cluster_resources().get("GPU")):
+        return True
+    import torch
+
+    return torch.cuda.is_available()

@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from urllib.parse import urlsplit
 
 from nextclick.errors import UserError
@@ -28,9 +29,19 @@ def ray_session(address: str | None = None, *, min_cpus: int = 1) -> Iterator[No
     if ray.is_initialized():
         yield
         return
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
-    with _signal_handlers_kept(), quiet_ray(), private_ray(min_cpus) if address == "local" else _cluster(address):
+    address = cluster_address(address)
+    with _signal_handlers_kept(), quiet_ray(), _cluster(address) if address else private_ray(min_cpus):
         yield
+
+
+def cluster_address(address: str | None) -> str | None:
+    address = address or os.environ.get("RAY_ADDRESS")
+    if address and "://" in address:
+        raise UserError(
+            f"The address {address} is for `ray job submit` or Ray Client. Submit a script from jobs/, or run the "
+            "command on a node of the cluster with --address auto."
+        )
+    return None if address == "local" else address or None
 
 
 @contextmanager
@@ -42,7 +53,12 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         if address != "auto":
             _knock(address)
-        ray.init(address, configure_logging=False, log_to_driver=False)
+        # So the nodes need only the dependencies, and all run the same version.
+        code = {
+            "py_modules": [import_module(name).__path__[0] for name in ("nextclick", "nextclick_models")],
+            "excludes": ["__pycache__"],
+        }
+        ray.init(address, runtime_env=code, configure_logging=False, log_to_driver=False)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot reach a Ray cluster at {address}: {error}") from error
     try:
@@ -53,7 +69,7 @@ def _cluster(address: str) -> Iterator[None]:
 
 def _knock(address: str) -> None:
     """Ray itself retries a dead address for minutes."""
-    parts = urlsplit(address if "://" in address else f"//{address}")
+    parts = urlsplit(f"//{address}")
     if parts.hostname is None or parts.port is None:
         raise ValueError("expected HOST:PORT")
     socket.create_connection((parts.hostname, parts.port), CONNECT_TIMEOUT_SECONDS).close()

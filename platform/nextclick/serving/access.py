@@ -41,8 +41,7 @@ class Endpoint:
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
 
-def choose_endpoint(host: str, port: int, token: ApiToken | None) -> Endpoint:
-    """An endpoint that is allowed and free just now. Port 0 picks one."""
+def require_allowed(host: str, port: int, token: ApiToken | None) -> Endpoint:
     try:
         ip = ip_address("127.0.0.1" if host == "localhost" else host)
     except ValueError:
@@ -51,9 +50,15 @@ def choose_endpoint(host: str, port: int, token: ApiToken | None) -> Endpoint:
         raise UserError(f"Other machines could reach {host}: set {TOKEN_VARIABLE} to a secret that clients must send")
     if not 0 <= port <= 65535:
         raise UserError(f"The port must be between 0 and 65535, not {port}")
-    family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+    return Endpoint(str(ip), port)
+
+
+def choose_endpoint(host: str, port: int, token: ApiToken | None) -> Endpoint:
+    """An endpoint that is allowed and free just now. Port 0 picks one."""
+    ip = require_allowed(host, port, token).host
+    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
     try:
-        with socket.create_server((str(ip), port), family=family) as trial:
-            return Endpoint(str(ip), trial.getsockname()[1])
+        with socket.create_server((ip, port), family=family) as trial:
+            return Endpoint(ip, trial.getsockname()[1])
     except OSError as error:
         raise UserError(f"Cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}") from None

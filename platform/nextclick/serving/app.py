@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ray import serve
@@ -17,7 +16,9 @@ from nextclick.serving.access import TOKEN_VARIABLE, ApiToken
 from nextclick.serving.catalogue import read_catalogue
 from nextclick.serving.options import ServeOptions, Service
 from nextclick.serving.replica import Replica
+from nextclick.storage.paths import PathLike, locate
 
+NAME = "nextclick"
 LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 _AUTOSCALING = {"target_ongoing_requests": 8, "upscale_delay_s": 5, "look_back_period_s": 10, "metrics_interval_s": 2}
 
@@ -29,18 +30,22 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     options = dict(arguments)
     if "model" not in options:
         raise UserError("The application's args need a model: the folder, at a path that every node sees.")
-    service, on_head = service_of(options.pop("model"), options), {"resources": {"node:__internal_head__": 0.001}}
+    return on_any_node(service_of(options.pop("model"), options), token)
+
+
+def on_any_node(service: Service, token: ApiToken | None) -> serve.Application:
+    """Replicas take a CPU each, wherever there is one. What they share stays on the head."""
+    on_head = {"resources": {"node:__internal_head__": 0.001}}
     return bound(service.model_copy(update={"placement": on_head}), token, {"num_cpus": 1})
 
 
-def service_of(model: str | Path, options: Mapping[str, Any]) -> Service:
-    resolved = {
-        name: Path(value).absolute() if name in ("catalogue", "event_log") and value else value
-        for name, value in options.items()
-    }
+def service_of(model: PathLike, options: Mapping[str, Any]) -> Service:
+    resolved = dict(options)
+    if resolved.get("event_log"):
+        resolved["event_log"] = log_path(locate(model), resolved["event_log"]).absolute()
     of_learning = {name: resolved.pop(name) for name in OnlineOptions.model_fields if name in resolved}
     service = Service(
-        model=Path(model).absolute(),
+        model=locate(model),
         options=parsed(ServeOptions, resolved),
         learning=parsed(OnlineOptions, of_learning),
     )
@@ -61,8 +66,8 @@ def check(service: Service) -> None:
         EventLog(log_path(service.model, service.learning.event_log)).close()
 
 
-def name_of(service: Service) -> str:
-    """Of its supervisor. Sessions outlast a change in the number of replicas."""
+def supervisor_name(service: Service) -> str:
+    """Sessions outlast a change in the number of replicas."""
     described = service.model_dump_json(exclude={"options": {"replicas", "max_replicas", "max_queue"}})
     return f"supervisor-{zlib.crc32(described.encode()):08x}"
 
@@ -84,4 +89,4 @@ def bound(service: Service, token: ApiToken | None, actor_options: dict[str, Any
         logging_config=LOGGING,
         **scaling,
     )
-    return deployment.bind(service, name_of(service), token)
+    return deployment.bind(service, supervisor_name(service), token)

@@ -1,6 +1,5 @@
 """Reading a shop's catalogue file."""
 
-from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
@@ -13,6 +12,7 @@ from nextclick.logs.files import open_file, reading
 from nextclick.logs.formats.text import UNDECODED
 from nextclick.logs.names import plain, usual_for
 from nextclick.logs.options import LogOptions
+from nextclick.storage.paths import Location
 
 SCHEMA = pa.schema({"item_id": pa.string(), "title": pa.string(), "category": pa.string(), "available": pa.bool_()})
 
@@ -26,7 +26,7 @@ _NO = r"^(false|f|no|n|unavailable|not[ _]available|out[ _]?of[ _]?stock|sold[ _
 _FLAG = r"(?i)^(true|false|yes|no|0|1|in[ _]?stock|out[ _]?of[ _]?stock)$"
 
 
-def read_catalogue(path: Path) -> pa.Table:
+def read_catalogue(path: Location) -> pa.Table:
     """A row for each item. One bad row refuses the file, since skipping it could offer something that is sold out."""
     if not path.is_file():
         raise UserError(f"The catalogue {path} is not a file.")
@@ -64,7 +64,7 @@ def read_catalogue(path: Path) -> pa.Table:
     return pa.table([ids, *texts, available], schema=SCHEMA).take(first)
 
 
-def _columns(path: Path, table: pa.Table) -> dict[str, str]:
+def _columns(path: Location, table: pa.Table) -> dict[str, str]:
     names = table.column_names
 
     def stop(problem: str) -> NoReturn:

@@ -8,7 +8,6 @@ from uuid import uuid4
 import pyarrow as pa
 
 from nextclick.errors import UserError
-from nextclick.recommender.files import Stamp, stamp_of
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import read_current, version_folder
@@ -19,6 +18,7 @@ from nextclick.serving.refusals import Refusal
 from nextclick.serving.schema import Status
 from nextclick.serving.shop import Shop
 from nextclick.serving.supervisor import POLL_SECONDS, Report, supervisor_of
+from nextclick.storage.files import Stamp, stamp_of
 
 logger = logging.getLogger("ray.serve")
 
@@ -82,7 +82,7 @@ class Follower:
         if self._joined != self._catalogue[0]:
             await self._swap(self.shop.recommender)
         try:
-            version = read_current(folder).version
+            version = (await asyncio.to_thread(read_current, folder)).version
             if version != self.shop.recommender.version:
                 attempt = version, sorted(filter(None, map(stamp_of, version_folder(folder, version).glob("*"))))
                 if attempt == self._refused:

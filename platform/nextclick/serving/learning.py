@@ -3,19 +3,18 @@
 import os
 import threading
 import time
-from pathlib import Path
-
-from filelock import FileLock
 
 from nextclick.online.options import OnlineOptions
 from nextclick.recommender.versions import ONLINE, read_current
+from nextclick.storage.locks import lock
+from nextclick.storage.paths import Location
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 5
 
 
 class LearningActor:
-    def __init__(self, model: Path, options: OnlineOptions, threads: int) -> None:
+    def __init__(self, model: Location, options: OnlineOptions, threads: int) -> None:
         self._problem: str | None = None
         os.nice(19)  # threads inherit it, so requests always get the CPU first
         threading.Thread(target=self._keep_learning, args=(model, options, threads), daemon=True).start()
@@ -23,23 +22,21 @@ class LearningActor:
     def problem(self) -> str | None:
         return self._problem
 
-    def _keep_learning(self, model: Path, options: OnlineOptions, threads: int) -> None:
+    def _keep_learning(self, model: Location, options: OnlineOptions, threads: int) -> None:
         while True:
             try:
                 (model / ONLINE).mkdir(exist_ok=True)
-                with FileLock(model / ONLINE / ".lock"):  # a second server's learner stands by
+                with lock(model / ONLINE / ".lock"):  # a second server's learner stands by
                     self._learn(model, options, threads)
             except Exception as error:  # nothing was committed, so the events wait for the next try
                 self._problem = f"Online learning has stalled: {error or type(error).__name__}"
                 time.sleep(_RETRY_SECONDS)
 
-    def _learn(self, model: Path, options: OnlineOptions, threads: int) -> None:
-        import torch
-
+    def _learn(self, model: Location, options: OnlineOptions, threads: int) -> None:
         from nextclick.online.learner import Learner
+        from nextclick.training.devices import use_threads
 
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(True)
+        use_threads(threads)
         learner = Learner(model, options)
         learner.state(read_current(model))
         while True:

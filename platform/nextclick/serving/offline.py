@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,11 +17,14 @@ from nextclick.datasets.sessions import open_on_ray, read_sessions
 from nextclick.errors import parsed
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Source, check_source
-from nextclick.recommender.files import users_file
 from nextclick.recommender.folder import load
+from nextclick.recommender.versions import CURRENT
 from nextclick.recommender.vocabulary import Id, spellings
-from nextclick.runtime.capacity import cpus_each
+from nextclick.runtime.capacity import Capacity
 from nextclick.runtime.session import ray_session
+from nextclick.runtime.visibility import require_visible
+from nextclick.storage.files import users_file
+from nextclick.storage.paths import PathLike, locate
 from nextclick_models.sessions import spread
 
 _SCHEMA = pa.schema(
@@ -49,9 +50,9 @@ _load_once = lru_cache(maxsize=1)(lambda folder, version, published: load(folder
 
 
 def recommend_to_file(
-    model: str | Path,
+    model: PathLike,
     sessions: Source,
-    out: str | Path,
+    out: PathLike,
     k: int = 20,
     *,
     exclude_seen: bool = False,
@@ -60,7 +61,7 @@ def recommend_to_file(
     **options: Any,
 ) -> int:
     """Write the next k items for each session of a log to Parquet or CSV, and return the number of sessions."""
-    folder, out, log = Path(model).resolve(), Path(out).absolute(), parsed(LogOptions, options)
+    folder, out, log = locate(model).resolve(), locate(out).absolute(), parsed(LogOptions, options)
     recommender = load(folder)
     filters: dict[str, Any] = {"k": k, "exclude_seen": exclude_seen, "exclude": spellings(exclude, "exclude")}
     recommender.recommend([], **filters)  # finds a bad k now
@@ -70,10 +71,10 @@ def recommend_to_file(
         users_file(out, [".parquet", ".csv"]) as file,
         ray_session(address),
         plain_user_errors(),
-        TemporaryDirectory(prefix=".recommend-", dir=out.parent) as scratch,
     ):
-        found, _ = read_sessions(open_on_ray(sessions, log), Path(scratch), _GROUP_CLICKS)
-        cpus = cpus_each(min(len(found.blocks), int(ray.cluster_resources()["CPU"])))
+        require_visible([folder / CURRENT], folder)
+        found, _ = read_sessions(open_on_ray(sessions, log), _GROUP_CLICKS)
+        cpus = Capacity.of_ray(with_gpus=False).share_among(len(found.blocks)).cpus
         score = partial(_score, (folder, recommender.version, recommender.card.published), filters, cpus)
         scored = ray.data.from_arrow_refs(found.blocks).map_batches(
             score, batch_size=None, batch_format="pyarrow", num_cpus=cpus

@@ -1,16 +1,20 @@
 """How to serve. Commands import this at start-up, so it stays light."""
 
-from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, model_validator
 
 from nextclick.online.options import OnlineOptions
+from nextclick.storage.paths import Location, locate
+
+_Absolute = Annotated[Location, BeforeValidator(lambda path: locate(path).absolute()), PlainSerializer(str)]
 
 
 class ServeOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     online: bool = Field(False, description="Store /v1/events durably, and keep learning from them.")
-    catalogue: Path | None = Field(None, description="A file of id, title, category and available. It may be replaced.")
+    catalogue: _Absolute | None = Field(
+        None, description="A file of id, title, category and available. It may be replaced."
+    )
     listed_only: bool = Field(False, description="Items that the catalogue does not list are unavailable.")
     replicas: int = Field(1, ge=1, le=256, description="Processes that answer requests, each with the whole model.")
     max_replicas: int | None = Field(None, ge=1, le=256, description="Add replicas under load, up to this many.")
@@ -31,7 +35,7 @@ class ServeOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 class Service(BaseModel, frozen=True):
     """All that the parts of a running server are told."""
 
-    model: Path
+    model: _Absolute
     options: ServeOptions
     learning: OnlineOptions
     placement: dict[str, Any] = {}  # Ray's options that keep the shared actors on the machine of the event log

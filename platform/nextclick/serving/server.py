@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -14,16 +13,16 @@ from ray import serve as ray_serve
 from nextclick.errors import UserError
 from nextclick.runtime.session import ray_session
 from nextclick.serving.access import ApiToken, Endpoint, choose_endpoint
-from nextclick.serving.app import LOGGING, bound, check, name_of, service_of
+from nextclick.serving.app import LOGGING, NAME, bound, check, service_of, supervisor_name
 from nextclick.serving.proxy import serve_variables
 from nextclick.serving.supervisor import supervisor_of
+from nextclick.storage.paths import PathLike
 
 READY_TIMEOUT_SECONDS = 60
-_NAME = "nextclick"
 
 
 def serve(
-    model: str | Path, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None, **options: Any
+    model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None, **options: Any
 ) -> None:
     """Print the URL once the server is ready, and serve until Ctrl-C or SIGTERM.
 
@@ -41,7 +40,7 @@ def serve(
 
 @contextmanager
 def running(
-    model: str | Path, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None, **options: Any
+    model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, address: str | None = None, **options: Any
 ) -> Iterator[str]:
     """Serve a model folder for the length of the block, and yield the base URL. Port 0 picks a free one."""
     token, service = ApiToken.from_environment(), service_of(model, options)
@@ -53,15 +52,15 @@ def running(
             raise UserError("Ray Serve is already running on this Ray; stop it first, or use another Ray")
         this_node = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # the one that has the model folder
         service = service.model_copy(update={"placement": {"label_selector": this_node}})
-        supervisor = supervisor_of(service, name_of(service))
+        supervisor = supervisor_of(service, supervisor_name(service))
         try:
             start_serve(endpoint)
-            ray_serve.run(bound(service, token, {"num_cpus": 0, **service.placement}), name=_NAME)
+            ray_serve.run(bound(service, token, {"num_cpus": 0, **service.placement}), name=NAME)
             wait_until_ready(endpoint)
             yield endpoint.url
         finally:
             try:
-                ray_serve.delete(_NAME)  # replicas finish their requests while the proxy is still up
+                ray_serve.delete(NAME)  # replicas finish their requests while the proxy is still up
                 ray_serve.shutdown()
             finally:
                 ray.kill(supervisor)

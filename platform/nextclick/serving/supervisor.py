@@ -12,7 +12,6 @@ from ray.exceptions import RayError
 
 from nextclick.errors import UserError
 from nextclick.online.events import EventLog, log_path
-from nextclick.recommender.files import Stamp, stamp_of
 from nextclick.recommender.versions import Learning, read_current
 from nextclick.runtime.private import usable_cpus
 from nextclick.serving.catalogue import read_catalogue
@@ -21,6 +20,7 @@ from nextclick.serving.metrics import Counts
 from nextclick.serving.options import Service
 from nextclick.serving.schema import Status
 from nextclick.serving.sessions import SessionStore
+from nextclick.storage.files import Stamp, stamp_of
 
 POLL_SECONDS = 0.5
 _SILENT_SECONDS = 5  # after which a replica no longer counts
@@ -112,7 +112,7 @@ class Supervisor:
             await asyncio.sleep(POLL_SECONDS)
             self._heard = {name: at for name, at in self._heard.items() if time.monotonic() - at < _ABANDONED_SECONDS}
             if path:
-                stamp = stamp_of(path)
+                stamp = await asyncio.to_thread(stamp_of, path)
                 if stamp == last != tried:  # so it has stopped changing
                     tried = stamp
                     await asyncio.to_thread(self._read_catalogue)

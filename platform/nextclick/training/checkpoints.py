@@ -1,7 +1,6 @@
 """A run's state after its latest epoch, in one safetensors file."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from pydantic import BaseModel
 from safetensors import safe_open
@@ -10,7 +9,8 @@ from torch import Tensor
 
 from nextclick.evaluation.breakdown import Breakdown
 from nextclick.recommender.card import Epoch, Evaluation
-from nextclick.recommender.files import write_whole
+from nextclick.storage.files import on_disk, write_whole
+from nextclick.storage.paths import Location
 
 Tensors = dict[str, Tensor]
 
@@ -32,7 +32,7 @@ class Checkpoint:
     moments: Tensors = field(default_factory=dict)  # the optimiser's
     best: Tensors = field(default_factory=dict)  # the weights of the phase's best epoch so far
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Location) -> None:
         tensors = {
             f"{part}/{name}": value.contiguous()
             for part in ("model", "moments", "best")
@@ -41,8 +41,8 @@ class Checkpoint:
         write_whole(path, save(tensors, {"record": self.record.model_dump_json()}))
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
-        with safe_open(path, "pt") as file:
+    def read(cls, path: Location) -> "Checkpoint":
+        with on_disk(path) as stored, safe_open(stored, "pt") as file:
             checkpoint = cls(Record.model_validate_json(file.metadata()["record"]))
             for key in file.offset_keys():
                 part, name = key.split("/")

@@ -47,10 +47,13 @@ class Learner:
         return self.module.state_dict()
 
     def agree(self) -> None:
-        """Make all workers' models equal: each has BatchNorm statistics of its own batches."""
+        """Make all workers' models equal. Each has BatchNorm statistics of its own, and GPUs add in no fixed order."""
         for buffer in self.module.buffers():
             if buffer.is_floating_point():
                 self.team.average(buffer)
+        for weight in self.weights().values():
+            if weight.numel():
+                self.team.follow_leader(weight)
 
     def moments(self) -> dict[str, Tensor]:
         states = self.optimiser.state_dict()["state"]

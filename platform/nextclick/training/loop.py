@@ -6,18 +6,18 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 import torch
 
 from nextclick.errors import UserError
 from nextclick.recommender.card import Epoch
+from nextclick.storage.paths import Location
 from nextclick.training.checkpoints import Checkpoint
+from nextclick.training.devices import on_device
 from nextclick.training.learners import Learner
 from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick.training.team import Team
 from nextclick_models.contract import Model
-from nextclick_models.neural import as_batch
 from nextclick_models.sessions import Arrays
 
 _REPORTS_IN_EPOCH = 50
@@ -31,8 +31,9 @@ class Run:
     seed: int = 0
     team: Team = field(default_factory=Team)
     watcher: Watcher = ignore
-    checkpoint_path: Path | None = None
+    checkpoint_path: Location | None = None
     state: Checkpoint = field(default_factory=Checkpoint)
+    after_epoch: Callable[[float, float], None] | None = None  # gets the share done and the validation score
 
     def seed_for(self, *purpose: object) -> int:
         """Each random choice has a seed of its own, so a resumed run repeats an uninterrupted one."""
@@ -63,7 +64,7 @@ def fit(run: Run, learner: Learner, course: Course) -> None:
     model, team, state = run.model, run.team, run.state
     scores = [epoch.validation for epoch in state.record.epochs if epoch.phase == course.name]
     learner.restore_moments(state.moments)
-    batches = course.batches(len(scores))
+    batches = on_device(course.batches(len(scores)), team.device)
 
     for epoch in range(len(scores), len(course.steps)):
         if _epochs_since_best(scores) >= course.patience:
@@ -73,10 +74,10 @@ def fit(run: Run, learner: Learner, course: Course) -> None:
         started, loss = time.perf_counter(), torch.zeros((), device=team.device)
         model.train()
         learner.begin(epoch)
-        for step, arrays in enumerate(islice(batches, steps)):
+        for step, batch in enumerate(islice(batches, steps)):
             if step % -(-steps // _REPORTS_IN_EPOCH) == 0:
                 run.watcher(Progress(activity=activity, done=step, total=steps))
-            loss += learner.step(as_batch(arrays, team.device), course.rate_at(epoch, step))
+            loss += learner.step(batch, course.rate_at(epoch, step))
         learner.agree()
         team.average(loss)
         mean_loss, seconds = float(loss) / steps, time.perf_counter() - started
@@ -99,6 +100,8 @@ def fit(run: Run, learner: Learner, course: Course) -> None:
         validation = "" if score is None else f", validation NDCG@20 {score:.2%}"
         result = f"loss {mean_loss:.3f}{validation}, {examples / seconds:,.0f} examples/s"
         run.watcher(Progress(activity=activity, result=result))
+        if run.after_epoch and score is not None:
+            run.after_epoch((epoch + 1) / len(course.steps), score)
 
     weights = learner.weights()
     for name, value in state.best.items():

@@ -30,10 +30,14 @@ class NextItemLearner(Learner):
         self.users = Table(model.user_table, model.user_squared_gradients, team, sparse=by_rows)
         tables = [] if by_rows else [self.items.whole, *[self.users.whole] * model.reads_users]
         super().__init__(model.encoder, _optimiser([*model.encoder.parameters(), *also, *tables], settings), team)
+        self.generator = torch.default_generator
         self.dropout = Dropout(settings.candidate_dropout)
         self.mixed_precision = settings.mixed_precision
         if self.mixed_precision is None:
             self.mixed_precision = team.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+
+    def begin(self, epoch: int) -> None:
+        self.generator = self.team.common_generator()  # so that workers share their negatives without sending them
 
     def loss(self, batch: Batch) -> Tensor:
         model, items, targets = self.model, batch["items"], batch["targets"]
@@ -42,7 +46,7 @@ class NextItemLearner(Learner):
                 vectors = model.as_vectors(self.items.whole)
                 queries = self._queries(vectors.index_select(0, items), batch)
                 return full_softmax(queries, self.dropout(vectors), targets)
-            negatives = self.sampler.draw(self.team.device, self.team.leaders)
+            negatives = self.sampler.draw(self.team.device, self.generator)
             rows = self.items.read(torch.cat([items, targets, negatives.items]), len(negatives.items))
             inputs, candidates = model.as_vectors(rows).split([len(items), len(rows) - len(items)])
             target_vectors, negative_vectors = self.dropout(candidates).split([len(targets), len(negatives.items)])
@@ -90,6 +94,7 @@ class AlternatingLearner(NextItemLearner):
     model: Mtd
 
     def begin(self, epoch: int) -> None:
+        super().begin(epoch)
         model, settings = self.model, self.model.settings
         if epoch % settings.round_epochs or epoch // settings.round_epochs >= settings.graph_rounds:
             return
@@ -101,7 +106,7 @@ class AlternatingLearner(NextItemLearner):
             optimiser.step()
             optimiser.zero_grad()
         model.take_graph_vectors()
-        self.team.average(model.table)  # GPUs add in no fixed order
+        self.team.follow_leader(model.table)
 
 
 def next_item_learner(model: NeuralModel, team: Team, from_scratch: bool) -> NextItemLearner:

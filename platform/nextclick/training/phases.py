@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +19,7 @@ from nextclick.evaluation.protocol import CUTOFFS, Questions, Tallied
 from nextclick.evaluation.protocols import protocol_for
 from nextclick.recommender.card import ModelCard
 from nextclick.recommender.folder import publish, version_files
+from nextclick.storage.paths import Location
 from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.courses import next_item_course, pair_course
 from nextclick.training.loop import Run, fit
@@ -37,6 +37,8 @@ from nextclick_models.registry import model_type
 from nextclick_models.two_stage.model import FirstStage, TwoStage
 
 _VALIDATION_EXAMPLES = 20_000  # scored after each epoch
+_VALIDATION_SCORES = 5 * 10**9  # with a large catalogue fewer are, down to a quarter
+_TRIAL_EXAMPLES = 200_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Job:
     settings: dict[str, Any]
     seed: int = 0
     refit: bool = True
-    checkpoint: Path | None = None  # resumed from, if it exists
+    checkpoint: Location | None = None  # resumed from, if it exists
 
 
 class Training:
@@ -91,6 +93,23 @@ class Training:
             clock=self.job.dataset.sessions(self.periods[self.learned[-1]].shards[-1]).clock[-1],
         )
 
+    def try_out(self, after_epoch: Callable[[float, float], None]) -> float:
+        """Learn the training period alone, and return validation NDCG@20.
+
+        `after_epoch` gets the share of the epochs that are done, and the latest score. A ranker learns from every
+        other validation session, and the score is that of the rest.
+        """
+        self.run.after_epoch = after_epoch
+        self._count("train")
+        self._learn("train")
+        self.model.reindex()
+        questions = self._questions("train", "validation", _TRIAL_EXAMPLES)
+        if isinstance(self.model, TwoStage):
+            self.run.after_epoch = None
+            self._fit_ranker(half=0)
+            questions = replace(questions, half=1)
+        return self._tally(self.model, questions).metrics(CUTOFFS)["NDCG@20"]
+
     def take_in(self, period: PeriodName) -> None:
         """Count and learn one period. `complete` does this for each in turn, with checkpoints."""
         for phase in self._phases_of(period):
@@ -101,7 +120,7 @@ class Training:
         size, dataset = self._size(self.learned[-1]), self.job.dataset
         return dataset.item_ids()[: size.items], dataset.user_ids()[: size.users]
 
-    def publish(self, folder: Path, card: ModelCard) -> int:
+    def publish(self, folder: Location, card: ModelCard) -> int:
         files = version_files(self.model, *self.ids())
         if self.breakdown:
             files[BREAKDOWN] = self.breakdown.model_dump_json().encode()
@@ -153,14 +172,16 @@ class Training:
                 replace(pair_course(self.run, model, period), validate=validate),
             )
 
-    def _fit_ranker(self) -> None:
+    def _fit_ranker(self, half: int | None = None) -> None:
         assert isinstance(self.model, TwoStage)
-        fit_ranker(self.run, self.model, Examples.within(self._size("train"), self.job.dataset, "validation"))
+        unseen = Examples.within(self._size("train"), self.job.dataset, "validation")
+        fit_ranker(self.run, self.model, replace(unseen, half=half))
 
     def _validate(self) -> float:
         """While a two-stage model's first stage is learning, it alone is scored."""
         model = FirstStage(self.model) if isinstance(self.model, TwoStage) else self.model
-        questions = self._questions("train", "validation", _VALIDATION_EXAMPLES)
+        examples = max(_VALIDATION_EXAMPLES // 4, min(_VALIDATION_EXAMPLES, _VALIDATION_SCORES // model.item_count))
+        questions = self._questions("train", "validation", examples)
         return self._tally(model, questions).metrics(CUTOFFS)["NDCG@20"]
 
     def _test(self) -> None:

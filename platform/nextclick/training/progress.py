@@ -1,16 +1,11 @@
-"""What a run tells whoever is watching it, and how that travels from a worker to the terminal."""
+"""What a run tells whoever is watching it."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import BaseModel
 from rich import progress as bars
 from rich.console import Console
-
-_POLL_SECONDS = 0.2
 
 
 class Progress(BaseModel, frozen=True):
@@ -25,39 +20,6 @@ Watcher = Callable[[Progress], None]
 
 def ignore(progress: Progress) -> None:
     pass
-
-
-@dataclass(frozen=True)
-class ProgressFile:
-    """One JSON line for each report. Workers share a folder with the driver; an actor would cost a process."""
-
-    path: Path
-
-    def write(self, progress: Progress) -> None:
-        with self.path.open("a") as file:
-            file.write(progress.model_dump_json() + "\n")
-
-    @contextmanager
-    def relayed_to(self, watcher: Watcher) -> Iterator[None]:
-        self.path.write_text("")
-        finished = threading.Event()
-
-        def relay() -> None:
-            with self.path.open() as file:
-                pending, last_look = "", False
-                while not last_look:
-                    last_look = finished.wait(_POLL_SECONDS)
-                    *lines, pending = (pending + file.read()).split("\n")
-                    for line in lines:
-                        watcher(Progress.model_validate_json(line))
-
-        thread = threading.Thread(target=relay, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            thread.join()
 
 
 @contextmanager

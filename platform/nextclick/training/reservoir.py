@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.errors import UserError
-from nextclick.recommender.files import parquet_bytes
 from nextclick.recommender.vocabulary import Vocabulary
+from nextclick.storage.files import parquet_bytes, read_parquet
+from nextclick.storage.paths import Location
 from nextclick_models.sessions import UNKNOWN, Ints, Prefixes, offsets_of
 
 RESERVOIR = "reservoir.parquet"
@@ -34,9 +33,9 @@ class Reservoir:
         return reservoir
 
     @classmethod
-    def read(cls, path: Path) -> "Reservoir":
+    def read(cls, path: Location) -> "Reservoir":
         try:
-            table = pq.ParquetFile(path).read()
+            table = read_parquet(path)
         except (OSError, pa.ArrowInvalid) as error:
             raise UserError(f"Cannot read the reservoir {path}: {error}") from error
         return cls(table.cast(_SCHEMA), int(table.schema.metadata[b"seen"]))

@@ -17,6 +17,13 @@ class Team:
     rank: int = 0
     size: int = 1
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    hosts: distributed.ProcessGroup | None = None  # for what is known on the host, which then waits for no GPU
+
+    @classmethod
+    def joined(cls, device: torch.device) -> "Team":
+        """That of the default process group."""
+        size = distributed.get_world_size()
+        return cls(distributed.get_rank(), size, device, distributed.new_group(backend="gloo") if size > 1 else None)
 
     @property
     def leads(self) -> bool:
@@ -33,17 +40,20 @@ class Team:
             distributed.all_reduce(tensor)
             tensor /= self.size
 
-    def leaders(self, tensor: Tensor) -> Tensor:
-        """The leader's copy of a tensor on the host."""
+    def follow_leader(self, tensor: Tensor) -> None:
         if self.size > 1:
-            tensor = tensor.to(self.device)
             distributed.broadcast(tensor, 0)
-        return tensor.cpu()
+
+    def common_generator(self) -> torch.Generator:
+        """It draws the same numbers on every worker."""
+        if self.size == 1:
+            return torch.default_generator
+        return torch.Generator().manual_seed(self.gather(int(torch.randint(2**62, ())))[0])
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.size
         if self.size > 1:
-            distributed.all_gather_object(values, value)
+            distributed.all_gather_object(values, value, self.hosts)
         return values
 
     def gather_rows(self, ids: Tensor, rows: Tensor, common: int) -> tuple[Tensor, Tensor]:
@@ -53,12 +63,14 @@ class Team:
         """
         if self.size == 1:
             return ids, rows
-        (ids, common_ids), (rows, common_rows) = (t.split([len(ids) - common, common]) for t in (ids, rows))
-        self.average(common_rows)
-        longest = torch.tensor(len(ids), device=self.device)
-        distributed.all_reduce(longest, distributed.ReduceOp.MAX)
-        count = int(longest)
+        (ids, common_ids), (rows, common_rows) = (t.split([len(ids) - common, common]) for t in (ids, rows / self.size))
+        sent = [distributed.all_reduce(common_rows, async_op=True)] if common else []
+        longest = torch.tensor([len(ids)])
+        distributed.all_reduce(longest, distributed.ReduceOp.MAX, self.hosts)
+        count = longest.tolist()[0]
         all_ids, all_rows = ids.new_empty(self.size, count), rows.new_empty(self.size, count, rows.shape[1])
-        distributed.all_gather(list(all_ids), padded(ids, count))
-        distributed.all_gather(list(all_rows), padded(rows / self.size, count))
+        sent.append(distributed.all_gather(list(all_ids), padded(ids, count), async_op=True))
+        sent.append(distributed.all_gather(list(all_rows), padded(rows, count), async_op=True))
+        for transfer in sent:
+            transfer.wait()
         return torch.cat([*all_ids, common_ids]), torch.cat([*all_rows, common_rows])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from nextclick.logs.formats.records import flatten
 from nextclick.logs.formats.rows import BATCH_ROWS, Rows, cell_text
 from nextclick.logs.names import roles_among
 from nextclick.logs.options import LogOptions
+from nextclick.storage.paths import Location
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ _PICKLED = "ray.data.arrow_pickled_object"
 
 @dataclass(frozen=True)
 class Parquet:
-    path: Path
+    path: Location
     options: LogOptions
     form = "Parquet"
 
@@ -32,7 +32,7 @@ class Parquet:
         return str(self.path)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
-        with pq.ParquetFile(self.path) as file:
+        with self.path.open("rb") as stored, pq.ParquetFile(stored) as file:
             flat = columns is not None and _is_flat(file.schema_arrow, columns)
             batches = file.iter_batches(BATCH_ROWS, columns=columns if flat else None, use_threads=False)
             yield from _rows(batches, self.name, self.options)

@@ -4,10 +4,11 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import fsspec.compression
 import webencodings
+
+from nextclick.storage.paths import Location
 
 CHUNK_BYTES = 1 << 20
 UNDECODED = "\ufffd"  # stands for bytes that the encoding does not have
@@ -17,7 +18,7 @@ UNDECODED = "\ufffd"  # stands for bytes that the encoding does not have
 class TextFile:
     """A byte-order mark overrides `encoding`."""
 
-    path: Path
+    path: Location
     encoding: str
 
     def chunks(self) -> Iterator[tuple[int, str]]:

@@ -1,11 +1,11 @@
 """Reading the versioned JSON manifests of datasets and models."""
 
-from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from nextclick.errors import UserError
+from nextclick.storage.paths import Location
 
 Manifest = TypeVar("Manifest", bound=BaseModel)
 
@@ -14,7 +14,7 @@ class _Versioned(BaseModel):
     format_version: int
 
 
-def read_manifest(path: Path, schema: type[Manifest], newest_format: int) -> Manifest:
+def read_manifest(path: Location, schema: type[Manifest], newest_format: int) -> Manifest:
     try:
         text = path.read_bytes()
         found = _Versioned.model_validate_json(text).format_version
@@ -22,6 +22,6 @@ def read_manifest(path: Path, schema: type[Manifest], newest_format: int) -> Man
             raise UserError(f"{path} has format {found}, and this nextclick reads up to {newest_format}: upgrade it.")
         return schema.model_validate_json(text)
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {UserError.of(error)}") from error

@@ -1,0 +1,27 @@
+"""The first steps of every run that trains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nextclick.api.arguments import Obtain
+from nextclick.datasets.folder import Dataset
+from nextclick.runtime.capacity import Capacity
+from nextclick.runtime.session import ray_session
+from nextclick.runtime.visibility import require_shared_folder
+from nextclick.storage.paths import Location
+from nextclick.training.progress import Progress, Watcher, progress_bars
+
+
+@contextmanager
+def set_up(
+    obtain: Obtain, out: Location, scratch: Location, address: str | None, progress: bool, workers: int = 1
+) -> Iterator[tuple[Dataset, Watcher]]:
+    """Runs the block on a Ray that has room for the workers, and whose nodes all see the data and `out`."""
+    with progress_bars(progress) as watcher:
+        watcher(Progress(activity="start Ray"))
+        with ray_session(address, min_cpus=workers):
+            Capacity.of_ray().share(workers)
+            require_shared_folder(out)
+            dataset = obtain(scratch / "dataset", watcher)
+            watcher(Progress(activity="data", result=dataset.describe()))
+            yield dataset, watcher

@@ -1,0 +1,165 @@
+"""Running a sweep's trials on Ray Tune."""
+
+import math
+import time
+from functools import partial
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+
+from nextclick.errors import UserError
+from nextclick.experiments.tuning.proposals import importances, propose, size_of
+from nextclick.experiments.tuning.record import Sweep, Trial
+from nextclick.experiments.tuning.trial import stop_box, trainable
+from nextclick.runtime.capacity import Capacity
+from nextclick.runtime.environment import environment
+from nextclick.runtime.mail import Mailbox
+from nextclick.storage.files import write_whole
+from nextclick.storage.paths import Location
+from nextclick.training.phases import Job
+from nextclick.training.progress import Progress, Watcher
+from nextclick_models.contract import SearchSpace
+
+_TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the trials are recorded as JSON, not as Tune's pickles
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+class Budget(NamedTuple):
+    trials: int
+    seconds: float = math.inf
+
+
+class _Search(Searcher):
+    """Hands out trials while the budget lasts, and records each one that ends."""
+
+    def __init__(self, sweep: Sweep, space: SearchSpace, budget: Budget, seed: int, path: Location, watcher: Watcher):
+        super().__init__(metric="score", mode="max")
+        self.sweep, self.space, self.budget, self.seed, self.path, self.watcher = (
+            sweep,
+            space,
+            budget,
+            seed,
+            path,
+            watcher,
+        )
+        self.running: dict[str, Trial] = {}
+        self._began: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.sweep.seconds if self._began is None else time.monotonic() - self._began
+
+    @property
+    def is_spent(self) -> bool:
+        """Trial 0 runs whatever the time."""
+        known = [*self.sweep.trials, *self.running.values()]
+        is_late = self.seconds >= self.budget.seconds and any(trial.number == 0 for trial in known)
+        return is_late or len(known) >= self.budget.trials
+
+    def suggest(self, trial_id: str) -> Any:
+        if self.is_spent:
+            return Searcher.FINISHED
+        if len(self.running) >= self.sweep.at_once:
+            return None
+        taken = {trial.number for trial in [*self.sweep.trials, *self.running.values()]}
+        number, running = min({*range(len(taken) + 1)} - taken), [trial.changes for trial in self.running.values()]
+        changes = propose(self.space, self.sweep.trials, running, self.seed) if number else {}
+        self.running[trial_id] = Trial(number=number, changes=changes)
+        return {"trial": self.running[trial_id].model_dump_json()}
+
+    def on_trial_result(self, trial_id: str, result: dict) -> None:
+        self.running[trial_id] = trial = Trial.model_validate_json(result["trial"])
+        if self._began is None:
+            self._began = time.monotonic() - trial.seconds - self.sweep.seconds
+
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        trial = self.running.pop(trial_id)
+        if error:
+            trial = trial.model_copy(update={"state": "failed", "error": "Its process died, twice."})
+        self.sweep = self.sweep.model_copy(update={"trials": [*self.sweep.trials, trial], "seconds": self.seconds})
+        write_whole(self.path, self.sweep.model_dump_json().encode())
+        self.watcher(Progress(activity=f"trial {trial.number}", result=f"{trial.outcome}; {trial.label}"))
+        self.watcher(Progress(activity="run trials", done=len(self.sweep.trials), total=self.budget.trials))
+
+    def __getstate__(self) -> dict:
+        """Tune pickles its arguments for a kind of resuming that is not used here."""
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        """It is in `path` already."""
+
+
+class _Halving(ASHAScheduler):
+    """Stops the worse half of the trials after a quarter of their epochs, and again after half."""
+
+    def __init__(self, search: _Search, stops: Mailbox) -> None:
+        limits: dict[str, Any] = {"grace_period": 0.24, "max_t": 0.9, "stop_last_trials": False}
+        super().__init__("progress", "score", "max", reduction_factor=2, **limits)
+        self.search, self.stops = search, stops
+        for trial in search.sweep.trials:
+            earlier: Any = SimpleNamespace(trial_id=trial.number)
+            self.on_trial_add(earlier, earlier)
+            for reading in trial.readings:
+                super().on_trial_result(earlier, earlier, dict(reading))
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict) -> str:
+        latest = Trial.model_validate_json(result["trial"])
+        if latest.state == "stopped":  # which it will be, if no more is heard of it
+            is_behind = super().on_trial_result(tune_controller, trial, result) == self.STOP
+            if latest.number and (is_behind or self.search.seconds > self.search.budget.seconds):
+                stop_box(self.stops, latest.number).post("stop")
+        return self.CONTINUE
+
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict) -> None:
+        self.on_trial_remove(tune_controller, trial)
+
+
+def run_sweep(
+    sweep: Sweep,
+    job: Job,
+    space: SearchSpace,
+    budget: Budget,
+    workers: int,
+    gpu_share: float,
+    path: Location,
+    watcher: Watcher,
+) -> Sweep:
+    """Adds trials to those that `sweep` has, and chooses the winner. `path` always holds the sweep so far."""
+    budget = budget._replace(trials=int(min(budget.trials, 1 + size_of(space))))
+    capacity = Capacity.of_ray()
+    at_once = max(1, min(budget.trials - len(sweep.trials), capacity.room(gpu_share) // workers))
+    share, stops = capacity.share(at_once * workers, gpu_share), Mailbox()
+    search = _Search(sweep.model_copy(update={"at_once": at_once}), space, budget, job.seed, path, watcher)
+    # Ray Train asks for a team's resources itself, but Tune refuses a trial that asks for nothing.
+    resources = {"CPU": share.cpus, "GPU": share.gpus} if workers == 1 else {"memory": 1.0}
+    run = partial(trainable, job, workers, share, stops)
+    watcher(Progress(activity="trials", result=f"up to {budget.trials:,}, {at_once} at a time"))
+    watcher(Progress(activity="run trials", done=len(sweep.trials), total=budget.trials))
+    if not search.is_spent:
+        with TemporaryDirectory() as unused, environment(**_TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once)):
+            tune.Tuner(
+                tune.with_resources(lambda config: run(config), tune.PlacementGroupFactory([resources])),
+                tune_config=tune.TuneConfig(
+                    search_alg=search, scheduler=_Halving(search, stops), num_samples=-1, reuse_actors=True
+                ),
+                run_config=tune.RunConfig(
+                    name="sweep", storage_path=unused, verbose=0, failure_config=tune.FailureConfig(max_failures=1)
+                ),
+            ).fit()
+    best = search.sweep.ranked()[0]
+    if best.state != "complete":
+        raise UserError(f"No trial came to its end. With the default settings: {search.sweep.defaults.error}")
+    sweep = search.sweep.model_copy(
+        update={"winner": best.number, "importances": importances(space, search.sweep.trials)}
+    )
+    write_whole(path, sweep.model_dump_json().encode())
+    return sweep

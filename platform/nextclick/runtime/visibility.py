@@ -1,0 +1,73 @@
+"""Checking that a cluster's nodes see the same files as this one."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from uuid import uuid4
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from nextclick.errors import UserError
+from nextclick.storage.files import stamp_of, write_whole, writing_to
+from nextclick.storage.paths import Location
+
+_MOST_FILES = 50
+
+
+def require_shared_folder(folder: Location) -> None:
+    """Another node may have a folder of the same name, so a new file is the proof."""
+    if _has_other_nodes():
+        probe = folder / f".probe-{uuid4().hex}"
+        with writing_to(folder):
+            write_whole(probe, b"")
+        try:
+            require_visible([probe], folder)
+        finally:
+            probe.unlink()
+
+
+def require_visible(files: Iterable[Location], name: object = None) -> None:
+    if not _has_other_nodes():
+        return
+    files = list(files)
+    sizes = {file: _size(file) for file in files[:: len(files) // _MOST_FILES + 1]}
+    look = ray.remote(num_cpus=0, max_retries=0)(_first_unseen)
+    answers = [look.options(scheduling_strategy=_on(node)).remote(sizes) for node in _other_nodes()]
+    if not ray.cluster_resources().get("CPU"):  # an autoscaler has yet to start the first worker
+        answers.append(look.options(num_cpus=1).remote(sizes))
+    for answer in answers:
+        with suppress(RayError):  # that node has gone
+            if unseen := ray.get(answer):
+                raise UserError(
+                    f"Node {unseen[0]} cannot see {name or unseen[1]}. Use a folder that every node has mounted at the "
+                    "same path, or s3:// with credentials on every node."
+                )
+
+
+def notice_lost_nodes() -> None:
+    """Ray lists a dead node as alive until its health checks fail, and a task for it waits as long."""
+    ping = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
+    pings = [ping.options(scheduling_strategy=_on(node)).remote() for node in _other_nodes()]
+    ray.wait(pings, num_returns=len(pings))
+
+
+def _has_other_nodes() -> bool:
+    return bool(_other_nodes()) or not ray.cluster_resources().get("CPU")
+
+
+def _other_nodes() -> list[str]:
+    here = ray.get_runtime_context().get_node_id()
+    return [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def _size(file: Location) -> int | None:
+    return stamp[1] if (stamp := stamp_of(file)) else None
+
+
+def _first_unseen(sizes: dict[Location, int | None]) -> tuple[str, Location] | None:
+    return next(((ray.util.get_node_ip_address(), file) for file, size in sizes.items() if _size(file) != size), None)

@@ -1,0 +1,83 @@
+"""Real `ray job submit`. The tests share one cluster, and the last one kills its second node."""
+
+import json
+
+import pytest
+
+import nextclick
+from cluster.nodes import ADDRESS, API_TOKEN, SECOND_ADDRESS, finished, two_nodes
+from nextclick.logs.synthetic import shop_log
+from runtime.machine import wait_until
+
+LESSR = "--model lessr --set dim=16 --set layers=ES --set negatives=128 --set learning_rate=0.01 --set warm_epochs=1"
+TRAINING = [*LESSR.split(), "--set", "epochs=5", "--set", "patience=5", "--workers", 2]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with two_nodes(tmp_path_factory.mktemp("cluster")) as cluster:
+        assert "No module named 'nextclick'" in cluster.run(cluster.second, "-c", "import nextclick")[1]
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def shared(cluster, tmp_path_factory):
+    """A folder with a log, its dataset, and a model that two nodes have trained."""
+    folder = tmp_path_factory.mktemp("shared")
+    shop_log(3000).to_csv(folder / "clicks.csv", index=False)
+    status, output = cluster.job("prepare", folder / "clicks.csv", "--out", folder / "dataset")
+    assert status == 0, output
+    status, output = cluster.job("train", folder / "dataset", "--out", folder / "shop", *TRAINING)
+    assert status == 0, output
+    assert "workers: 2 on 2 nodes" in output
+    return folder
+
+
+@pytest.mark.parametrize("mistake", ["unshared", "inside the job", "too many workers"])
+def test_a_job_that_cannot_work_fails_before_it_starts(cluster, shared, mistake):
+    options, message = {
+        "unshared": (["--out", cluster.head.ray_files / "m"], f"Node {SECOND_ADDRESS} cannot see"),
+        "inside the job": (["--out", "m"], "which Ray deletes"),
+        "too many workers": (["--out", shared / "m", "--workers", 3], "needs a GPU and a CPU for each worker"),
+    }[mistake]
+    status, output = cluster.job("train", shared / "clicks.csv", "--model", "pop", *options)
+    assert status != 0
+    assert message in output
+    assert "prepare the log" not in output
+    assert "Traceback" not in output
+
+
+def test_trials_take_fractions_of_both_gpus(cluster, shared):
+    options = [*LESSR.split(), "--set", "epochs=2", "--trials", 4, "--gpu-share", 0.5]
+    status, output = cluster.job("tune", shared / "dataset", "--out", shared / "tuned", *options)
+    assert status == 0, output
+    sweep = json.loads((shared / "tuned/tuning.json").read_text())
+    assert sweep["at_once"] == 4
+    assert {gpu for trial in sweep["trials"] for gpu in trial["gpus"]} == {f"{ADDRESS}/0", f"{SECOND_ADDRESS}/0"}
+    assert nextclick.load(shared / "tuned").card.test.metrics["HR@20"] > 0.4
+
+
+def test_a_service_outlives_its_job(cluster, shared):
+    status, output = cluster.job("deploy", shared / "shop", "--host", "0.0.0.0")
+    assert status == 0, output
+    client = (
+        "import httpx; print(httpx.post('http://127.0.0.1:8000/v1/recommend', json={'items': ['tent-01']}, "
+        f"headers={{'Authorization': 'Bearer {API_TOKEN}'}}, timeout=60).text)"
+    )
+    answer = json.loads(cluster.run(cluster.head, "-c", client)[1])
+    expected = nextclick.load(shared / "shop").recommend(["tent-01"])
+    assert [item["item_id"] for item in answer["items"]] == [item for item, _ in expected]
+
+
+def test_training_goes_on_when_a_node_is_killed(cluster, shared):
+    job = cluster.submit("train", shared / "dataset", "--out", shared / "shaken", *TRAINING)
+    wait_until(lambda: (shared / "shaken/.run/checkpoint.safetensors").exists() or job.poll() is not None)
+    cluster.second.kill_all()
+    status, output = finished(job)
+    assert status == 0, output
+    assert "going on from the last checkpoint" in output
+    assert output.count("fit, epoch 1/5") == 1
+    calm, shaken = (nextclick.load(shared / name).card for name in ("shop", "shaken"))
+    assert (calm.workers, shaken.workers) == (2, 1)
+    assert shaken.epochs[0].loss == pytest.approx(calm.epochs[0].loss)
+    assert shaken.test.metrics["HR@20"] == pytest.approx(calm.test.metrics["HR@20"], abs=0.03)
