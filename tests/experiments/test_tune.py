@@ -88,7 +88,7 @@ def test_a_trial_never_opens_the_test_period(dataset, name):
 
 
 def test_a_sweep_survives_failure_and_interruption(local_ray, dataset, tmp_path, monkeypatch, page):
-    space = {"learning_rate": [0.01, 0.02, 1e-7, 1e-8, 1e-9, 1e30], "item_learning_rate": [1e-6]}
+    space = {"learning_rate": [0.01, 0.02, 1e-7, 1e-8, 1e-9, 1e39], "item_learning_rate": [1e-6]}
     arguments = {"model": "gru", "space": space, "settings": SLOW_START, "trials": 50, "progress": False}
     record = sweeps._Search.on_trial_complete
 

@@ -1,5 +1,8 @@
 """What the Ray in use can give to workers, counting the nodes that its autoscaler may add."""
 
+import time
+from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import ray
@@ -10,6 +13,7 @@ from nextclick.runtime.private import ray_is_on_loopback
 
 _MOST_THREADS = 16  # steps are too small to keep more busy
 _UNLIMITED = 1 << 20
+_SETTLING_SECONDS = 2
 
 
 class Nodes(NamedTuple):
@@ -30,18 +34,15 @@ class Capacity(NamedTuple):
 
     @classmethod
     def of_ray(cls, with_gpus: bool = True) -> "Capacity":
-        config = cluster_state.get_cluster_config()
-        if config and config.node_group_configs:
-            found = [(group.resources, group.max_count) for group in config.node_group_configs]
-        else:
-            found = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-        with_gpus = with_gpus and _gpus_are_usable()
-        return cls(
-            [
-                Nodes(int(own.get("CPU", 0)), int(own.get("GPU", 0)) * with_gpus, _UNLIMITED if most < 0 else most)
-                for own, most in found
-            ]
-        )
+        """CPUs that a service or another job holds are not counted, but for a node's last one, which is waited for."""
+        alive = {node["NodeID"]: _shape(node["Resources"]) for node in ray.nodes() if node["Alive"]}
+        free = _free_cpus({node: cpus for node, (cpus, _) in alive.items()})
+        nodes = [Nodes(min(cpus, max(1, free[node])), gpus) for node, (cpus, gpus) in alive.items()]
+        to_come: Counter[tuple[int, int]] = Counter()
+        for group in getattr(cluster_state.get_cluster_config(), "node_group_configs", []):
+            to_come[_shape(group.resources)] += _UNLIMITED if group.max_count < 0 else group.max_count
+        nodes += [Nodes(*shape, most) for shape, most in (to_come - Counter(alive.values())).items()]
+        return cls(nodes if with_gpus and _gpus_are_usable() else [own._replace(gpus=0) for own in nodes])
 
     @property
     def gpus(self) -> int:
@@ -72,6 +73,21 @@ def retire_idle_workers() -> None:
     if ray_is_on_loopback():
         last_task = ray.remote(max_calls=1)(lambda: None)
         ray.get([last_task.remote() for _ in range(int(ray.cluster_resources().get("CPU", 0)))])
+
+
+def _shape(resources: Mapping[str, float]) -> tuple[int, int]:
+    return int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+
+
+def _free_cpus(cpus: dict[str, int]) -> dict[str, int]:
+    """Tasks that have just ended take a moment to give theirs back."""
+    deadline = time.monotonic() + _SETTLING_SECONDS
+    while True:
+        available = cluster_state.available_resources_per_node()
+        free = {node: int(available.get(node, {}).get("CPU", 0)) for node in cpus}
+        if free == cpus or time.monotonic() > deadline:
+            return free
+        time.sleep(0.05)
 
 
 def _gpus_are_usable() -> bool:

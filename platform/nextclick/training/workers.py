@@ -60,12 +60,11 @@ def train_on_ray(job: Job, out: Location, workers: int, watcher: Watcher) -> Non
             watcher(Progress(activity=f"wait for {count} worker{'s' * (count > 1)}"))
             try:
                 return on_workers(partial(_train, job, out, from_workers), count, capacity.share(count))
-            except TrainingFailedError as error:
+            except TrainingFailedError:
                 failures = 1 + failures * (reached == (job.checkpoint and stamp_of(job.checkpoint)))
                 if failures == _ATTEMPTS:
                     raise
-                cause = str(error).strip().splitlines()[-1][:200]
-                watcher(Progress(activity="a worker failed", result=f"going on from the last checkpoint ({cause})"))
+                watcher(Progress(activity="a worker failed", result="going on from the last checkpoint"))
                 notice_lost_nodes()
 
 

@@ -1,5 +1,6 @@
 """What a sweep has found: what the table, the JSON and the page all show, and what a resumed sweep starts from."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -52,6 +53,7 @@ class Sweep(BaseModel, frozen=True):
     model: str
     settings: dict[str, Any]  # of trial 0
     trials: list[Trial] = []
+    started: datetime | None = None  # when the first trial did
     seconds: float = 0  # from the first trial's start to the latest one's end, without interruptions
     at_once: int = 1
     winner: int | None = None  # once it is chosen

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -80,6 +82,8 @@ class _Search(Searcher):
         self.running[trial_id] = trial = Trial.model_validate_json(result["trial"])
         if self._began is None:
             self._began = time.monotonic() - trial.seconds - self.sweep.seconds
+            started = self.sweep.started or datetime.now(UTC) - timedelta(seconds=trial.seconds)
+            self.sweep = self.sweep.model_copy(update={"started": started})
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         trial = self.running.pop(trial_id)
@@ -105,11 +109,21 @@ class _Halving(ASHAScheduler):
         limits: dict[str, Any] = {"grace_period": 0.24, "max_t": 0.9, "stop_last_trials": False}
         super().__init__("progress", "score", "max", reduction_factor=2, **limits)
         self.search, self.stops = search, stops
+        self.controller: Any = None
         for trial in search.sweep.trials:
             earlier: Any = SimpleNamespace(trial_id=trial.number)
-            self.on_trial_add(earlier, earlier)
+            super().on_trial_add(earlier, earlier)
             for reading in trial.readings:
                 super().on_trial_result(earlier, earlier, dict(reading))
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self.controller = tune_controller
+        super().on_trial_add(tune_controller, trial)
+
+    def release(self) -> None:
+        """After an interruption, Tune leaves its actors running."""
+        if self.controller:
+            self.controller._actor_manager.cleanup()
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict) -> str:
         latest = Trial.model_validate_json(result["trial"])
@@ -121,6 +135,20 @@ class _Halving(ASHAScheduler):
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict) -> None:
         self.on_trial_remove(tune_controller, trial)
+
+
+def _run_on_tune(trial: Callable[[dict], None], resources: dict, search: _Search, halving: _Halving) -> None:
+    variables = _TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(search.sweep.at_once)}
+    with TemporaryDirectory() as unused, environment(**variables):
+        tuner = tune.Tuner(
+            tune.with_resources(trial, tune.PlacementGroupFactory([resources])),
+            tune_config=tune.TuneConfig(search_alg=search, scheduler=halving, num_samples=-1, reuse_actors=True),
+            run_config=tune.RunConfig("sweep", unused, failure_config=tune.FailureConfig(max_failures=1), verbose=0),
+        )
+        try:
+            tuner.fit()
+        finally:
+            halving.release()
 
 
 def run_sweep(
@@ -145,16 +173,7 @@ def run_sweep(
     watcher(Progress(activity="trials", result=f"up to {budget.trials:,}, {at_once} at a time"))
     watcher(Progress(activity="run trials", done=len(sweep.trials), total=budget.trials))
     if not search.is_spent:
-        with TemporaryDirectory() as unused, environment(**_TUNE_ENVIRONMENT, TUNE_MAX_PENDING_TRIALS_PG=str(at_once)):
-            tune.Tuner(
-                tune.with_resources(lambda config: run(config), tune.PlacementGroupFactory([resources])),
-                tune_config=tune.TuneConfig(
-                    search_alg=search, scheduler=_Halving(search, stops), num_samples=-1, reuse_actors=True
-                ),
-                run_config=tune.RunConfig(
-                    name="sweep", storage_path=unused, verbose=0, failure_config=tune.FailureConfig(max_failures=1)
-                ),
-            ).fit()
+        _run_on_tune(lambda config: run(config), resources, search, _Halving(search, stops))
     best = search.sweep.ranked()[0]
     if best.state != "complete":
         raise UserError(f"No trial came to its end. With the default settings: {search.sweep.defaults.error}")
