@@ -119,6 +119,7 @@ def test_recommend_says_when_it_falls_back(run, tmp_path):
         ("compare LOG --models pop --out notes.txt", "Cannot write"),
         ("train LOG --out gs://bucket/m", "starts with s3://"),
         ("tune LOG --out m --model pop", "no setting of pop to search"),
+        ("train LOG --out runtime_resources/working_dir_files/_ray_pkg_1/m", "which Ray deletes"),
         ("tune LOG --out m --trials 0", "trials must be"),
         ("tune LOG --out m --minutes 0", "minutes must be"),
         ("tune LOG --out m --gpu-share 2", "--gpu-share must be"),

@@ -33,16 +33,12 @@ def shared(cluster, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("mistake", ["unshared", "inside the job", "too many workers"])
-def test_a_job_that_cannot_work_fails_before_it_starts(cluster, shared, mistake):
-    options, message = {
-        "unshared": (["--out", cluster.head.ray_files / "m"], f"Node {SECOND_ADDRESS} cannot see"),
-        "inside the job": (["--out", "m"], "which Ray deletes"),
-        "too many workers": (["--out", shared / "m", "--workers", 3], "needs a GPU and a CPU for each worker"),
-    }[mistake]
-    status, output = cluster.job("train", shared / "clicks.csv", "--model", "pop", *options)
+def test_a_folder_that_one_node_cannot_see_fails_the_job_before_it_starts(cluster, shared):
+    status, output = cluster.job(
+        "train", shared / "clicks.csv", "--model", "pop", "--out", cluster.head.ray_files / "m"
+    )
     assert status != 0
-    assert message in output
+    assert f"Node {SECOND_ADDRESS} cannot see" in output
     assert "prepare the log" not in output
     assert "Traceback" not in output
 

@@ -1,8 +1,11 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from nextclick.datasets.batches import BatchBuilder, feed_in_process, plan_epoch
+from nextclick.datasets.feed import RayFeed
+from nextclick_models.graphs.lossless import lessr_graphs
 from support import cycle_sessions, write_dataset
 
 
@@ -49,3 +52,11 @@ def test_a_later_period_is_mixed_with_as_many_earlier_examples(dataset):
     seen = Counter(pair for batch in examples_of(dataset, plan) for pair in batch)
     assert literal_examples(dataset, later.shards) <= seen
     assert seen.total() == pytest.approx(2 * later.examples, rel=0.15)
+
+
+def test_ray_data_builds_the_batches_that_one_process_would(local_ray, tmp_path):
+    dataset = write_dataset(tmp_path / "data", cycle_sessions())
+    shards = dataset.manifest.periods["train"].shards
+    plan = [pool for seed in range(3) for pool in plan_epoch(shards, [], 0, 100, seed)]
+    build = BatchBuilder(dataset, lessr_graphs, 20, 1, rank=1, workers=2)
+    np.testing.assert_equal(list(RayFeed(width=2)(build, plan)), list(feed_in_process(build, plan)))

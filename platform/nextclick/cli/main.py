@@ -1,5 +1,6 @@
 """The `nextclick` command."""
 
+import gc
 import signal
 import sys
 
@@ -9,6 +10,8 @@ from nextclick.cli import commands, serving
 from nextclick.cli.demo import demo
 from nextclick.cli.inspect import inspect
 from nextclick.errors import UserError
+
+_GARBAGE_THRESHOLD = 100_000  # at the usual 700, collections take much of the time that imports do
 
 app = typer.Typer(
     help="A click log in, a next-item recommender out.",
@@ -26,8 +29,11 @@ for command in (
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
+    gc.set_threshold(_GARBAGE_THRESHOLD)
     try:
         app()
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python would look through all of PyTorch and Ray for garbage as it ends

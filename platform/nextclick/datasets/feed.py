@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
-import ray.data
+import ray
 import safetensors.numpy
 
 from nextclick.datasets.batches import Work
@@ -37,6 +37,8 @@ class RayFeed:
 
 
 def _build_window(build: Callable[[Work], Iterable[Arrays]], window: Sequence[Work]) -> list[ray.ObjectRef]:
+    import ray.data
+
     def build_pieces(rows: pa.Table) -> Iterator[pa.Table]:
         for index in rows["piece"].to_pylist():
             for arrays in build(window[index]):

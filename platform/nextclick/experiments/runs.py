@@ -14,7 +14,7 @@ from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import version_folder
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick.runtime.capacity import Capacity
-from nextclick.runtime.rendezvous import has_gpu
+from nextclick.runtime.rendezvous import own_device
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
@@ -60,7 +60,7 @@ def _train(label: str, job: Job, out: Location, cpus: int, watcher: Watcher) -> 
             watcher(Progress(activity=f"{label}, {news.activity}", result=news.result))
 
     use_threads(cpus)
-    training = Training(job, Team(device=torch.device("cuda" if has_gpu() else "cpu")), watcher=report)
+    training = Training(job, Team(device=own_device()), watcher=report)
     try:
         card = training.complete()
     except UserError as error:

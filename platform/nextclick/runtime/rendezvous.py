@@ -1,55 +1,52 @@
-"""How the workers of a TorchTrainer find each other."""
+"""How Ray Train's workers find each other. Its controller imports this, and so is spared importing PyTorch."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import psutil
 import ray
-import torch
-from ray.train._internal.base_worker_group import BaseWorkerGroup
-from ray.train.torch import TorchConfig
-from ray.train.torch.config import _set_torch_distributed_env_vars, _setup_torch_process_group, _TorchBackend
+from ray.train._internal.utils import get_address_and_port
+from ray.train.backend import Backend, BackendConfig
 
 from nextclick.runtime.private import ray_is_on_loopback
 
+if TYPE_CHECKING:
+    import torch
 
-class Rendezvous(TorchConfig):
+
+class Rendezvous(BackendConfig):
     """NCCL where every worker has a GPU that it can use, and otherwise Gloo."""
 
     @property
-    def backend_cls(self) -> type[_TorchBackend]:
+    def backend_cls(self) -> type[Backend]:
         return _Backend
 
 
-class _Backend(_TorchBackend):
-    def on_start(self, worker_group: BaseWorkerGroup, backend_config: TorchConfig) -> None:  # type: ignore[override]
-        backend = "nccl" if all(worker_group.execute(_get_ready)) else "gloo"
-        if not ray_is_on_loopback():
-            return super().on_start(worker_group, replace(backend_config, backend=backend))
-        # They meet in a file, since Torch's TCP store would listen on every interface and look its clients up by name.
-        store = Path(ray.get_runtime_context().get_temp_dir()) / f"rendezvous-{uuid4().hex}"
-        worker_group.execute(_set_torch_distributed_env_vars)
-        joined: list[Any] = [
-            worker_group.execute_single_async(
-                rank,
-                _setup_torch_process_group,
-                backend=backend,
-                world_rank=rank,
-                world_size=len(worker_group),
-                init_method=f"file://{store}",
-                timeout_s=backend_config.timeout_s,
-            )
-            for rank in range(len(worker_group))
-        ]
-        ray.get(joined)
-        return None
+class _Backend(Backend):
+    share_cuda_visible_devices = True  # NCCL reaches a node's other GPUs directly
+
+    def on_start(self, worker_group: Any, backend_config: BackendConfig) -> None:
+        backend, size = "nccl" if all(worker_group.execute(_get_ready)) else "gloo", len(worker_group)
+        if ray_is_on_loopback():  # Torch's TCP store would listen on every interface and look its clients up by name
+            meeting = Path(ray.get_runtime_context().get_temp_dir(), f"rendezvous-{uuid4().hex}").as_uri()
+        else:
+            host, port = worker_group.execute_single(0, get_address_and_port)
+            meeting = f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+        ray.get([worker_group.execute_single_async(rank, _join, backend, meeting, rank, size) for rank in range(size)])
 
 
-def has_gpu() -> bool:
-    return bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+def own_device() -> "torch.device":
+    """The GPU that Ray has given to this process, if PyTorch can use it. It becomes the current one."""
+    import torch
+
+    if not (ray.get_gpu_ids() and torch.cuda.is_available()):
+        return torch.device("cpu")
+    from ray.air._internal.torch_utils import get_devices
+
+    torch.cuda.set_device(device := get_devices()[0])
+    return device
 
 
 def _get_ready() -> bool:
@@ -58,4 +55,10 @@ def _get_ready() -> bool:
     for interface, addresses in psutil.net_if_addrs().items():
         if any(address.address == own for address in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-    return has_gpu()
+    return own_device().type == "cuda"
+
+
+def _join(backend: str, meeting: str, rank: int, size: int) -> None:
+    from torch import distributed
+
+    distributed.init_process_group(backend, meeting, rank=rank, world_size=size)

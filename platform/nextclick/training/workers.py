@@ -5,17 +5,21 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 import ray
-import torch
 from ray.actor import ActorHandle
-from ray.train import Result, RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchTrainer, get_device
+from ray.train import ControllerError, FailureConfig, Result, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.v2._internal.callbacks import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from nextclick.datasets.batches import Feed
+from nextclick.datasets.batches import Feed, feed_in_process
 from nextclick.datasets.feed import RayFeed
+from nextclick.datasets.folder import Dataset
 from nextclick.errors import UserError
 from nextclick.runtime.capacity import Capacity, Share
 from nextclick.runtime.mail import Mailbox
-from nextclick.runtime.rendezvous import Rendezvous, has_gpu
+from nextclick.runtime.private import ray_is_on_loopback
+from nextclick.runtime.rendezvous import Rendezvous, own_device
 from nextclick.runtime.visibility import notice_lost_nodes
 from nextclick.storage.files import stamp_of
 from nextclick.storage.paths import Location
@@ -26,14 +30,19 @@ from nextclick.training.relay import relayed
 from nextclick.training.team import Team
 
 _ATTEMPTS = 3  # in a row that end without a new checkpoint
+_FEW_EXAMPLES = 200_000  # whose batches take less time to build than a Ray Data stage takes to start
 
 
-class _InterruptibleTrainer(TorchTrainer):
-    """Ray Train's own handler turns Ctrl-C into a slow exit, sometimes with status 0, even in a notebook."""
-
+class _Trainer(DataParallelTrainer):
     controller: ActorHandle | None = None
 
+    def _create_default_callbacks(self) -> list:
+        """Each starts a process. Without a dashboard to ask, the cleaner cleans nothing and delays the end by 12 s."""
+        unwanted = (DatasetsCallback, *[PlacementGroupCleanerCallback] * ray_is_on_loopback())
+        return [callback for callback in super()._create_default_callbacks() if not isinstance(callback, unwanted)]
+
     def _register_sigint_handler(self, controller: ActorHandle) -> None:
+        """Ray Train's own turns Ctrl-C into a slow exit, sometimes with status 0, even in a notebook."""
         self.controller = controller
 
     def fit(self) -> Result:
@@ -50,16 +59,20 @@ def train_on_ray(job: Job, out: Location, workers: int, watcher: Watcher) -> Non
 
     Ray Train's own retries would wait for ever for a node that nothing replaces. These go on with those that are left.
     """
+
+    def size_up() -> tuple[int, Share]:
+        capacity = Capacity.of_ray()
+        if not (count := min(workers, capacity.room())):
+            raise UserError("No node that can train is left. Add one, and repeat the command with --resume.")
+        watcher(Progress(activity=f"wait for {count} worker{'s' * (count > 1)}"))
+        return count, capacity.share(count)
+
     failures = 0
     with relayed(watcher) as from_workers:
         while True:
             reached = job.checkpoint and stamp_of(job.checkpoint)
-            capacity = Capacity.of_ray()
-            if not (count := min(workers, capacity.room())):
-                raise UserError("No node that can train is left. Add one, and repeat the command with --resume.")
-            watcher(Progress(activity=f"wait for {count} worker{'s' * (count > 1)}"))
             try:
-                return on_workers(partial(_train, job, out, from_workers), count, capacity.share(count))
+                return on_workers(partial(_train, job, out, from_workers), job.dataset, size_up)
             except TrainingFailedError:
                 failures = 1 + failures * (reached == (job.checkpoint and stamp_of(job.checkpoint)))
                 if failures == _ATTEMPTS:
@@ -68,27 +81,34 @@ def train_on_ray(job: Job, out: Location, workers: int, watcher: Watcher) -> Non
                 notice_lost_nodes()
 
 
-def on_workers(work: Callable[[Team, Feed], None], workers: int, share: Share) -> None:
-    """Runs `work` on each of a team of workers."""
-    refusals = Mailbox()
-    with TemporaryDirectory() as unused:  # checkpoints are the loop's own
-        _InterruptibleTrainer(
-            lambda: _join_team(work, share.cpus, refusals),
-            torch_config=Rendezvous(),
-            scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu=share.gpus > 0, resources_per_worker={"CPU": share.cpus}
-            ),
-            run_config=RunConfig(storage_path=unused),
-        ).fit()
+def on_workers(work: Callable[[Team, Feed], None], dataset: Dataset, size_up: Callable[[], tuple[int, Share]]) -> None:
+    """Runs `work` on each of a team of workers. While they have to wait, their number and size are chosen anew."""
+    refusals, is_small = Mailbox(), dataset.examples("train") < _FEW_EXAMPLES
+    while True:
+        workers, share = size_up()
+        feed = feed_in_process if is_small else RayFeed(width=-(-share.cpus // 4))
+        try:
+            _fit(partial(_join_team, work, feed, share.cpus, refusals), workers, share)
+            break
+        except ControllerError as error:
+            if not isinstance(error.controller_failure, WorkerGroupStartupTimeoutError):
+                raise
     if refused := refusals.take():
         raise UserError(refused[0])
 
 
-def _join_team(work: Callable[[Team, Feed], None], threads: int, refusals: Mailbox) -> None:
+def _fit(work: Callable[[], None], workers: int, share: Share) -> None:
+    scaling = ScalingConfig(num_workers=workers, use_gpu=share.gpus > 0, resources_per_worker={"CPU": share.cpus})
+    with TemporaryDirectory() as unused:  # checkpoints are the loop's own
+        run = RunConfig(storage_path=unused, failure_config=FailureConfig(controller_failure_limit=0))
+        _Trainer(lambda: work(), backend_config=Rendezvous(), scaling_config=scaling, run_config=run).fit()
+
+
+def _join_team(work: Callable[[Team, Feed], None], feed: Feed, threads: int, refusals: Mailbox) -> None:
     use_threads(threads)
-    team = Team.joined(get_device() if has_gpu() else torch.device("cpu"))
+    team = Team.joined(own_device())
     try:
-        work(team, RayFeed(width=-(-threads // 4)))
+        work(team, feed)
     except UserError as error:  # every worker raises it, and trying again would not help
         refusals.post(str(error))
 

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 import ray
-import torch
 from ray import tune
 
 from nextclick.datasets.batches import Feed, feed_in_process
@@ -16,7 +15,7 @@ from nextclick.errors import UserError
 from nextclick.experiments.tuning.record import Reading, Trial
 from nextclick.runtime.capacity import Share
 from nextclick.runtime.mail import Mailbox
-from nextclick.runtime.rendezvous import has_gpu
+from nextclick.runtime.rendezvous import own_device
 from nextclick.training.devices import use_threads
 from nextclick.training.phases import Job, Training
 from nextclick.training.recipes import resolve_settings
@@ -47,11 +46,11 @@ def trainable(job: Job, workers: int, share: Share, stops: Mailbox, config: dict
         job = replace(job, settings=resolve_settings(job.model, "default", job.settings | trial.changes))
         if workers == 1:
             use_threads(share.cpus)
-            _run(job, trial, judge, Team(device=torch.device("cuda" if has_gpu() else "cpu")), feed_in_process)
+            _run(job, trial, judge, Team(device=own_device()), feed_in_process)
             return
         news, verdicts = Mailbox(), Mailbox()
         with news.relayed_to(lambda text: verdicts.post(str(judge(Trial.model_validate_json(text))))):
-            on_workers(partial(_run, job, trial, partial(_ask, news, verdicts)), workers, share)
+            on_workers(partial(_run, job, trial, partial(_ask, news, verdicts)), job.dataset, lambda: (workers, share))
     except Exception as error:
         cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         judge(trial.model_copy(update={"error": cause.strip().splitlines()[-1][:300]}))
