@@ -1,11 +1,11 @@
-"""The wall time and peak memory of a command with all the processes that it starts. Linux only."""
+"""The wall time and peak memory of a command or a call, with all the processes that it starts. Linux only."""
 
 import subprocess
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -14,29 +14,43 @@ SAMPLE_SECONDS = 1.0  # reading the sizes takes about a tenth of a second
 
 class Measurement(NamedTuple):
     seconds: float
-    stdout: str
+    result: Any  # of a command, its standard output
     peak_bytes: int  # proportional set size, which counts a shared page once however many processes map it
 
+    @property
+    def gigabytes(self) -> str:
+        return f"{self.peak_bytes / 1e9:.1f}" if self.peak_bytes else ""
 
-def measure(command: Sequence[str | Path], sample_seconds: float | None = SAMPLE_SECONDS) -> Measurement:
+
+def measure(command: Sequence[object], sample_seconds: float | None = SAMPLE_SECONDS) -> Measurement:
     """Run `command`, with its standard error passed through. Raises CalledProcessError if it fails."""
-    start, peak = time.perf_counter(), 0
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        root = psutil.Process(process.pid)
-        while True:
-            try:
-                stdout, _ = process.communicate(timeout=sample_seconds)
-                break
-            except subprocess.TimeoutExpired:
-                peak = max(peak, total_pss(root))
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command, stdout)
-    return Measurement(time.perf_counter() - start, stdout, peak)
+    words = list(map(str, command))
+    return _sampled(lambda: subprocess.check_output(words, text=True), sample_seconds, with_this_process=False)
 
 
-def total_pss(root: psutil.Process) -> int:
+def measure_call(call: Callable[..., object], *arguments: object) -> Measurement:
+    return _sampled(lambda: call(*arguments), SAMPLE_SECONDS, with_this_process=True)
+
+
+def total_pss(with_this_process: bool = True) -> int:
     total = 0
-    for process in [root, *root.children(recursive=True)]:
+    for process in [*[psutil.Process()] * with_this_process, *psutil.Process().children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total
+
+
+def _sampled(call: Callable[[], object], sample_seconds: float | None, with_this_process: bool) -> Measurement:
+    sizes, finished = [0], threading.Event()
+
+    def sample() -> None:
+        while not finished.wait(sample_seconds):
+            sizes.append(total_pss(with_this_process))
+
+    threading.Thread(target=sample, daemon=True).start()
+    start = time.perf_counter()
+    try:
+        result = call()
+        return Measurement(time.perf_counter() - start, result, max(sizes))
+    finally:
+        finished.set()

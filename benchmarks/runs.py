@@ -1,11 +1,11 @@
-"""Running `nextclick train` as a user would, on the papers' splits in NEXTCLICK_DATA."""
+"""Running commands as a user would, on the papers' splits in NEXTCLICK_DATA."""
 
 import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import SAMPLE_SECONDS, measure
+from measure import SAMPLE_SECONDS, Measurement, measure
 from nextclick.recommender.card import ModelCard
 
 
@@ -23,11 +23,12 @@ def split_folder(name: str) -> Path:
 
 def train(log: Path, out: Path, options: str = "", test: Path | None = None, with_memory: bool = True) -> Run:
     tested = ["--test", test] if test else []
-    run = measure(
-        [sys.executable, "-m", "nextclick", "train", log, *tested, "--out", out, "--json", *options.split()],
-        SAMPLE_SECONDS if with_memory else None,
-    )
-    return Run(ModelCard.model_validate_json(run.stdout), run.seconds, run.peak_bytes)
+    run = command("train", log, *tested, "--out", out, "--json", *options.split(), with_memory=with_memory)
+    return Run(ModelCard.model_validate_json(run.result), run.seconds, run.peak_bytes)
+
+
+def command(*arguments: object, with_memory: bool = True) -> Measurement:
+    return measure([sys.executable, "-m", "nextclick", *arguments], SAMPLE_SECONDS if with_memory else None)
 
 
 def row(*cells: object) -> None:

@@ -17,17 +17,16 @@ EPOCHS = {
     "LESSR, d = 32, 4 layers, default": LESSR,
     "LESSR, d = 32, 4 layers, full softmax": f"{LESSR} --set loss=full",
 }
-DEFAULTS = {f"`{name}`": f"--model {name}" for name in ("lessr", "gag", "mtd", "gcrnn", "narm", "stamp", "gru")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-steps", type=int, default=100, help="RecBole's steps to time; 0 is a whole epoch")
-    parser.add_argument("--only", choices=["papers", "defaults", "two-stage"])
+    parser.add_argument("--only", choices=["papers", "two-stage"])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the models, for serving.py")
     arguments = parser.parse_args()
     split = split_folder("diginetica")
-    peer = run_recbole(split, arguments.peer_steps)
+    peer = run_recbole(split, "--steps", arguments.peer_steps)
     rate, evaluation, call = (
         peer[key] for key in ("train_examples_per_second", "evaluation_examples_per_second", "prediction_milliseconds")
     )
@@ -38,9 +37,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         out = arguments.keep or Path(scratch)
         if arguments.only != "two-stage":
-            for name, options in {"papers": EPOCHS, "defaults": DEFAULTS, None: EPOCHS | DEFAULTS}[
-                arguments.only
-            ].items():
+            for name, options in EPOCHS.items():
                 one_epoch = f"{options} --set batch_size=512 --set epochs=1 --no-refit --test-share 0"
                 run = train(split / "train.parquet", out / options.split()[1], one_epoch)
                 ours = run.card.epochs[0].examples / run.card.epochs[0].seconds

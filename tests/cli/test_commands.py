@@ -116,7 +116,7 @@ def test_recommend_says_when_it_falls_back(run, tmp_path):
         ("compare LOG --models , --out m", "Name from 1"),
         ("compare LOG --models gru:dims=3 --out m", "no setting 'dims'"),
         ("compare LOG --models pop --out .", "not a comparison"),
-        ("compare LOG --models pop --out notes.txt", "Cannot write"),
+        ("compare LOG --models pop --out notes.txt/m", "Cannot write"),
         ("train LOG --out gs://bucket/m", "starts with s3://"),
         ("tune LOG --out m --model pop", "no setting of pop to search"),
         ("train LOG --out runtime_resources/working_dir_files/_ray_pkg_1/m", "which Ray deletes"),

@@ -6,6 +6,7 @@ import pytest
 import ray.data
 
 import nextclick
+from nextclick.datasets.destination import claim
 from nextclick.datasets.folder import PERIODS
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare
@@ -36,10 +37,15 @@ def sessions_by_end(log):
     return items[ordered.drop_duplicates("session", keep="last").session].tolist()
 
 
+def described(dataset):
+    return dataset.manifest.model_dump(exclude={"files"})
+
+
 def run(source, out, test=None, shard_clicks=1_000_000, log=None, **split):
-    return prepare(
-        source, out, log=log or LogOptions(), split=SplitOptions(**split), test=test, shard_clicks=shard_clicks
-    )
+    with claim(out):
+        return prepare(
+            source, out, log=log or LogOptions(), split=SplitOptions(**split), test=test, shard_clicks=shard_clicks
+        )
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +93,7 @@ def test_format_files_and_blocks_change_nothing(dataset, tmp_path):
     log[700:].to_parquet(tmp_path / "b.parquet")
     blocks = ray.data.from_pandas([log[:1], log[1:1], log[1:900], log[900:]]).map_batches(lambda batch: batch)
     for source in [tmp_path / "a.tsv", tmp_path / "b.parquet"], blocks:
-        assert run(source, tmp_path / "out", shard_clicks=400).manifest == dataset.manifest
+        assert described(run(source, tmp_path / "out", shard_clicks=400)) == described(dataset)
 
 
 def test_a_sampled_split_is_near_its_shares_and_the_same_for_any_files(tmp_path, monkeypatch):
@@ -96,7 +102,7 @@ def test_a_sampled_split_is_near_its_shares_and_the_same_for_any_files(tmp_path,
     log[:333].to_csv(tmp_path / "a.csv")
     log[333:].to_csv(tmp_path / "b.csv")
     whole = run(log, tmp_path / "whole", test_share=0.3)
-    assert run(tmp_path / "*.csv", tmp_path / "parts", test_share=0.3).manifest == whole.manifest
+    assert described(run(tmp_path / "*.csv", tmp_path / "parts", test_share=0.3)) == described(whole)
     assert [session for name in PERIODS for session in stored(whole, name)] == sessions_by_end(log)
     assert len(stored(whole, "test")) == pytest.approx(0.3 * log.session.nunique(), rel=0.25)
 

@@ -27,7 +27,7 @@ def sampled(queries, vectors, targets, negatives):
 
 @pytest.mark.parametrize(("items", "scale"), [(50, 1), (50, 300), (1, 1)])
 def test_full_softmax_is_cross_entropy_across_chunks(monkeypatch, items, scale):
-    monkeypatch.setitem(losses._CHUNK_LOGITS, "cpu", 1)
+    monkeypatch.setattr(losses, "_chunk_logits", lambda device: 1)
     queries, vectors, targets = problem(items=items, scale=scale)
     expected = with_gradients(functional.cross_entropy(queries @ vectors.T, targets), queries, vectors)
     assert_close(with_gradients(full_softmax(queries, vectors, targets), queries, vectors), expected)

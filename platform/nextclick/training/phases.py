@@ -100,7 +100,7 @@ class Training:
         other validation session, and the score is that of the rest.
         """
         self.run.after_epoch = after_epoch
-        self._count("train")
+        self.count("train")
         self._learn("train")
         self.model.reindex()
         questions = self._questions("train", "validation", _TRIAL_EXAMPLES)
@@ -147,9 +147,9 @@ class Training:
         return phases
 
     def _phases_of(self, period: PeriodName) -> list[Callable[[], None]]:
-        return [partial(self._count, period), partial(self._learn, period), self.model.reindex]
+        return [partial(self.count, period), partial(self._learn, period), self.model.reindex]
 
-    def _count(self, period: PeriodName) -> None:
+    def count(self, period: PeriodName) -> None:
         self.run.watcher(Progress(activity=f"count {period}"))
         torch.manual_seed(self.run.seed_for("grow", period))
         self.model.grow(self._size(period))

@@ -45,10 +45,10 @@ class Team:
             distributed.broadcast(tensor, 0)
 
     def common_generator(self) -> torch.Generator:
-        """It draws the same numbers on every worker."""
+        """On every worker, it goes on from where the leader's own is."""
         if self.size == 1:
             return torch.default_generator
-        return torch.Generator().manual_seed(self.gather(int(torch.randint(2**62, ())))[0])
+        return torch.Generator().set_state(self.gather(torch.get_rng_state())[0])
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.size

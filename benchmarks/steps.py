@@ -1,0 +1,61 @@
+"""A model's training steps for a few seconds, in this process and without Ray."""
+
+import time
+from collections.abc import Callable
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from nextclick.training.courses import next_item_course, pair_course
+from nextclick.training.devices import on_device
+from nextclick.training.next_item import next_item_learner
+from nextclick.training.pairs import PairLearner
+from nextclick.training.phases import Training
+from nextclick_models.dgcn.model import DgcnHn
+from nextclick_models.neural import NeuralModel
+
+
+def stepper(training: Training) -> Callable[[], float] | None:
+    """It builds a batch, learns from it and returns its size. None for a model that only counts."""
+    model, run = training.model, training.run
+    if isinstance(model, NeuralModel):
+        course = next_item_course(run, model, training.job.dataset, "train", training.feed)
+        learner = next_item_learner(model, run.team, from_scratch=False)
+    elif isinstance(model, DgcnHn):
+        course, learner = pair_course(run, model, "train"), PairLearner(model, run.team)
+    else:
+        return None
+    batches = on_device((arrays for _ in iter(int, 1) for arrays in course.batches(0)), run.team.device)
+    model.train()
+
+    def step() -> float:
+        learner.step(next(batches), 1.0)
+        return course.examples[0] / course.steps[0]
+
+    return step
+
+
+def rate_of(work: Callable[[], float], seconds: float) -> float:
+    """`work` returns how much it did. Its first call warms up."""
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    work()
+    wait()
+    start, done = time.perf_counter(), 0.0
+    while time.perf_counter() - start < seconds:
+        done += work()
+    wait()
+    return done / (time.perf_counter() - start)
+
+
+def operations_each(work: Callable[[], float]) -> float:
+    """The floating-point operations of its matrix products, for each unit that it does."""
+    in_place = {torch.ops.aten.addmm_: lambda _, left, right, **__: 2 * left[0] * left[1] * right[1]}
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
+        done = work()
+    return counter.get_total_flops() / done
+
+
+def matrix_limit() -> float:
+    """Operations a second, in large square products."""
+    square = torch.randn(2048, 2048)
+    return max(rate_of(lambda: 2 * 2048 * (square @ square).numel(), 0.5) for _ in range(3))

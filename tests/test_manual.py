@@ -1,0 +1,98 @@
+"""The manual's commands and code, run as they stand on small made-up files."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.main import get_command
+
+import nextclick
+from nextclick.cli.main import app
+from nextclick.experiments.tuning.space import search_space
+from nextclick.logs.synthetic import shop_log
+from nextclick.serving.catalogue import read_catalogue
+from nextclick.serving.server import running
+from support import publish_small_model
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHORTER = {"tune": "--trials 2 --set epochs=2", "replay": "--seeds 1 --chunks 2"}  # a later option overrules an earlier
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [text for language, text in found if language in languages]
+
+
+def lines(page):
+    return [
+        line.removeprefix("$ ").removesuffix(" &") for text in blocks(page, "", "console") for line in text.splitlines()
+    ]
+
+
+@pytest.fixture(scope="module")
+def files(local_ray, tmp_path_factory):
+    folder, log = tmp_path_factory.mktemp("manual"), shop_log(400)
+    log["timestamp"] += pd.to_timedelta(log["session_id"].str[1:].astype(int), "h")
+    for name in "clicks.csv", "next-week.csv", "visits.csv", "train-item-views.csv":
+        log.to_csv(folder / name, index=False)
+    log[:1200].to_parquet(folder / "train.parquet")
+    log[1200:].to_parquet(folder / "test.parquet")
+    (folder / "logs").mkdir()
+    log.assign(event="view").to_csv(folder / "logs/1.csv.gz", index=False)
+    checkins = log.assign(north=1.5, east=2.5)[["user_id", "timestamp", "north", "east", "item_id"]]
+    checkins.to_csv(folder / "checkins.txt", sep="\t", header=False, index=False)
+    nextclick.prepare(log, folder / "dataset")
+    shutil.copytree(ROOT / "jobs", folder / "jobs")
+    for _ in range(3):
+        publish_small_model(folder / "shop")
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if lines(page)], ids=lambda page: page.name)
+def test_commands_and_code_run(page, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
+    with ExitStack() as server:
+        urls = []
+
+        def serve(model, host, port, **options):
+            server.close()
+            urls.append(server.enter_context(running(model, port=0, **options)))  # on loopback, whatever the host
+
+        monkeypatch.setattr(nextclick, "serve", serve)
+        for line in lines(page):
+            if line.startswith("nextclick "):
+                words = shlex.split(line, comments=True)[1:]
+                assert not app([*words, *SHORTER.get(words[0], "").split()], standalone_mode=False), line
+            elif line.startswith("curl "):
+                call = line.replace("localhost:8000", f"-sS --noproxy '*' --fail-with-body {urls[-1]}")
+                assert subprocess.check_output(call, shell=True).startswith(b"{"), line
+            elif line.startswith("export NEXTCLICK_API_TOKEN="):
+                monkeypatch.setenv("NEXTCLICK_API_TOKEN", subprocess.getoutput(f"{line}; echo $NEXTCLICK_API_TOKEN"))
+            elif job := re.search(r"python jobs/(\w+)\.py (.*)", line):  # tests/cluster submits such jobs
+                assert get_command(app).commands[job[1]].make_context(job[1], job[2].split()).params, line
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_example_files_are_read(tmp_path):
+    (tmp_path / "space.yaml").write_text(blocks(ROOT / "docs/clusters.md", "yaml")[0])
+    assert search_space("gru", "default", {}, tmp_path / "space.yaml")["cosine_scale"] == [None, 14]
+    [catalogue] = [text for text in blocks(ROOT / "docs/serving.md", "") if text.startswith("id,")]
+    (tmp_path / "products.csv").write_text(catalogue)
+    assert read_catalogue(tmp_path / "products.csv")["available"].to_pylist() == [True, False]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
