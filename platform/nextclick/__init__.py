@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nextclick.api.evaluating import evaluate
     from nextclick.api.experiments import compare, replay
-    from nextclick.api.training import evaluate, prepare, train
+    from nextclick.api.preparing import prepare
+    from nextclick.api.training import train
     from nextclick.api.tuning import tune
     from nextclick.errors import UserError
     from nextclick.online.export import export_events
@@ -41,7 +43,9 @@ __all__ = [
 # Each name is imported on first use, so that `load` needs no Ray and `--help` no PyTorch.
 _HOMES = {
     **dict.fromkeys(["compare", "replay"], "api.experiments"),
-    **dict.fromkeys(["evaluate", "prepare", "train"], "api.training"),
+    "evaluate": "api.evaluating",
+    "prepare": "api.preparing",
+    "train": "api.training",
     **dict.fromkeys(["Recommendation", "Recommendations", "Recommender"], "recommender.recommender"),
     "UserError": "errors",
     **dict.fromkeys(["load", "rollback"], "recommender.folder"),

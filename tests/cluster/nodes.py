@@ -43,7 +43,15 @@ class Cluster:
         return finished(self.start(machine, *arguments))
 
     def submit(self, script, *arguments):
-        job = ["--working-dir", ".", "--", "python", f"jobs/{script}.py", *map(str, arguments)]
+        job = [
+            "--working-dir",
+            ".",
+            '--runtime-env-json={"excludes": ["tests"]}',
+            "--",
+            "python",
+            f"jobs/{script}.py",
+            *map(str, arguments),
+        ]
         return self.start(
             self.head, "-m", "ray.scripts.scripts", "job", "submit", "--address=http://127.0.0.1:8265", *job
         )

@@ -1,3 +1,4 @@
+from collections import Counter
 from copy import deepcopy
 
 import pytest
@@ -6,6 +7,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from cluster.nodes import CONFIG, ROOT
 from nextclick.cli.main import app
 from nextclick.errors import UserError
+from nextclick.runtime.autoscaler import nodes_to_come
 from nextclick.runtime.capacity import Capacity, Nodes, Share
 
 
@@ -15,6 +17,14 @@ def test_cluster_yaml_fits_rays_schema_and_opens_nothing():
     assert "0.0.0.0" not in str(config)
     assert "--env RAY_AUTH_MODE=token" in config["docker"]["run_options"]
     assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
+
+
+def test_the_autoscalers_nodes_count_before_they_start():
+    config = prepare_config(deepcopy(CONFIG))
+    assert nodes_to_come(config, Counter()) == {(8, 1): 8}
+    config["available_node_types"]["plain"] = {"resources": {"CPU": 32}, "max_workers": 5}
+    assert nodes_to_come(config | {"max_workers": 10}, Counter({(8, 1): 3})) == {(8, 1): 5, (32, 0): 2}
+    assert nodes_to_come({}, Counter({(8, 1): 3})) == {}
 
 
 def test_each_job_runs_the_command_of_its_name():

@@ -7,7 +7,7 @@ from nextclick.api.arguments import Obtain
 from nextclick.datasets.folder import Dataset
 from nextclick.runtime.capacity import Capacity
 from nextclick.runtime.session import ray_session
-from nextclick.runtime.visibility import require_shared_folder
+from nextclick.runtime.visibility import await_a_node, require_shared_folder
 from nextclick.storage.paths import Location
 from nextclick.training.progress import Progress, Watcher, progress_bars
 
@@ -20,7 +20,9 @@ def set_up(
     with progress_bars(progress) as watcher:
         watcher(Progress(activity="start Ray"))
         with ray_session(address, min_cpus=workers):
-            Capacity.of_ray().share(workers)
+            if gpus := Capacity.of_ray().share(workers).gpus:
+                watcher(Progress(activity="wait for a GPU"))
+                await_a_node(gpus)
             require_shared_folder(out)
             dataset = obtain(scratch / "dataset", watcher)
             watcher(Progress(activity="data", result=dataset.describe()))

@@ -52,11 +52,14 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
         annotation: object = Annotated[bool | None, switch]
     else:
         choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+        default = _default_text(field.default)
         option = typer.Option(
             flag,
-            help=f"{field.description} One of: {', '.join(choices)}." if choices else field.description,
+            help=f"{field.description}"
+            + f" One of: {', '.join(choices)}." * bool(choices)
+            + f" Default: {default}." * bool(default),
             metavar="NUMBER" if int in kinds or float in kinds else "TEXT",
-            show_default=_default_text(field.default) or False,
+            show_default=False,
             rich_help_panel=panel,
         )
         annotation = Annotated[str | None, option]

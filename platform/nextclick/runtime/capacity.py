@@ -2,14 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import ray
 from ray._private.state import state as cluster_state
 
 from nextclick.errors import UserError
+from nextclick.runtime.autoscaler import autoscaler_config, nodes_to_come, shape_of
 from nextclick.runtime.private import ray_is_on_loopback
+
+HEAD = "node:__internal_head__"  # a resource that only the head has
 
 _MOST_THREADS = 16  # steps are too small to keep more busy
 _UNLIMITED = 1 << 20
@@ -35,13 +37,12 @@ class Capacity(NamedTuple):
     @classmethod
     def of_ray(cls, with_gpus: bool = True) -> "Capacity":
         """CPUs that a service or another job holds are not counted, but for a node's last one, which is waited for."""
-        alive = {node["NodeID"]: _shape(node["Resources"]) for node in ray.nodes() if node["Alive"]}
+        listed = [node for node in ray.nodes() if node["Alive"]]
+        alive = {node["NodeID"]: shape_of(node["Resources"]) for node in listed}
         free = _free_cpus({node: cpus for node, (cpus, _) in alive.items()})
         nodes = [Nodes(min(cpus, max(1, free[node])), gpus) for node, (cpus, gpus) in alive.items()]
-        to_come: Counter[tuple[int, int]] = Counter()
-        for group in getattr(cluster_state.get_cluster_config(), "node_group_configs", []):
-            to_come[_shape(group.resources)] += _UNLIMITED if group.max_count < 0 else group.max_count
-        nodes += [Nodes(*shape, most) for shape, most in (to_come - Counter(alive.values())).items()]
+        workers = Counter(alive[node["NodeID"]] for node in listed if HEAD not in node["Resources"])
+        nodes += [Nodes(*shape, most) for shape, most in nodes_to_come(autoscaler_config(), workers).items()]
         return cls(nodes if with_gpus and _gpus_are_usable() else [own._replace(gpus=0) for own in nodes])
 
     @property
@@ -73,10 +74,6 @@ def retire_idle_workers() -> None:
     if ray_is_on_loopback():
         last_task = ray.remote(max_calls=1)(lambda: None)
         ray.get([last_task.remote() for _ in range(int(ray.cluster_resources().get("CPU", 0)))])
-
-
-def _shape(resources: Mapping[str, float]) -> tuple[int, int]:
-    return int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
 
 
 def _free_cpus(cpus: dict[str, int]) -> dict[str, int]:

@@ -10,6 +10,7 @@ from importlib import import_module
 from urllib.parse import urlsplit
 
 from nextclick.errors import UserError
+from nextclick.runtime.environment import environment
 
 CONNECT_TIMEOUT_SECONDS = 5
 
@@ -58,7 +59,8 @@ def _cluster(address: str) -> Iterator[None]:
             "py_modules": [import_module(name).__path__[0] for name in ("nextclick", "nextclick_models")],
             "excludes": ["__pycache__"],
         }
-        ray.init(address, runtime_env=code, configure_logging=False, log_to_driver=False)
+        with environment(RAY_OVERRIDE_JOB_RUNTIME_ENV="1"):  # or a job's own `excludes` would be a conflict
+            ray.init(address, runtime_env=code, configure_logging=False, log_to_driver=False)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot reach a Ray cluster at {address}: {error}") from error
     try:

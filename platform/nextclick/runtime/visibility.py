@@ -34,8 +34,6 @@ def require_visible(files: Iterable[Location], name: object = None) -> None:
     sizes = {file: _size(file) for file in files[:: len(files) // _MOST_FILES + 1]}
     look = ray.remote(num_cpus=0, max_retries=0)(_first_unseen)
     answers = [look.options(scheduling_strategy=_on(node)).remote(sizes) for node in _other_nodes()]
-    if not ray.cluster_resources().get("CPU"):  # an autoscaler has yet to start the first worker
-        answers.append(look.options(num_cpus=1).remote(sizes))
     for answer in answers:
         with suppress(RayError):  # that node has gone
             if unseen := ray.get(answer):
@@ -43,6 +41,12 @@ def require_visible(files: Iterable[Location], name: object = None) -> None:
                     f"Node {unseen[0]} cannot see {name or unseen[1]}. Use a folder that every node has mounted at the "
                     "same path, or s3:// with credentials on every node."
                 )
+
+
+def await_a_node(gpus: float) -> None:
+    """An autoscaler's nodes can be asked what they see only once one has started."""
+    if not ray.cluster_resources().get("GPU" if gpus else "CPU"):
+        ray.get(ray.remote(num_cpus=1, num_gpus=gpus)(lambda: None).remote())
 
 
 def notice_lost_nodes() -> None:
@@ -53,7 +57,8 @@ def notice_lost_nodes() -> None:
 
 
 def _has_other_nodes() -> bool:
-    return bool(_other_nodes()) or not ray.cluster_resources().get("CPU")
+    await_a_node(gpus=0)
+    return bool(_other_nodes())
 
 
 def _other_nodes() -> list[str]:

@@ -12,6 +12,7 @@ from nextclick.online.options import OnlineOptions
 from nextclick.online.update import State
 from nextclick.recommender.folder import load
 from nextclick.recommender.versions import read_current
+from nextclick.runtime.capacity import HEAD
 from nextclick.serving.access import TOKEN_VARIABLE, ApiToken
 from nextclick.serving.catalogue import read_catalogue
 from nextclick.serving.options import ServeOptions, Service
@@ -35,7 +36,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
 
 def on_any_node(service: Service, token: ApiToken | None) -> serve.Application:
     """Replicas take a CPU each, wherever there is one. What they share stays on the head."""
-    on_head = {"resources": {"node:__internal_head__": 0.001}}
+    on_head = {"resources": {HEAD: 0.001}}
     return bound(service.model_copy(update={"placement": on_head}), token, {"num_cpus": 1})
 
 
