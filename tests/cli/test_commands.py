@@ -1,5 +1,6 @@
 """The commands, on one shared Ray."""
 
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -152,6 +153,16 @@ def test_more_workers_than_ray_has_is_an_error_and_not_a_hang(local_ray, run, lo
     assert status == 2
     assert "needs a CPU for each worker" in err
     assert not (tmp_path / "m").exists()
+
+
+def test_version(run):
+    assert run("--version")[:2] == (0, f"nextclick {importlib.metadata.version('nextclick')}\n")
+
+
+def test_recommend_imports_no_ray(tmp_path):
+    publish_small_model(tmp_path)
+    program = "import sys; sys.modules.update(ray=None); from nextclick.cli.main import main; main()"
+    assert subprocess.check_output([sys.executable, "-c", program, "recommend", tmp_path, "007"]).startswith(b"007")
 
 
 def test_help_imports_neither_pytorch_nor_ray():

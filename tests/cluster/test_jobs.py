@@ -47,6 +47,8 @@ def test_trials_take_fractions_of_both_gpus(cluster, shared):
     options = [*LESSR.split(), "--set", "epochs=2", "--trials", 4, "--gpu-share", 0.5]
     status, output = cluster.job("tune", shared / "dataset", "--out", shared / "tuned", *options)
     assert status == 0, output
+    assert "Failed" not in output
+    assert "_actor_manager" not in output
     sweep = json.loads((shared / "tuned/tuning.json").read_text())
     assert sweep["at_once"] == 4
     assert {gpu for trial in sweep["trials"] for gpu in trial["gpus"]} == {f"{ADDRESS}/0", f"{SECOND_ADDRESS}/0"}

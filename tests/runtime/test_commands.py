@@ -56,7 +56,7 @@ def test_a_private_and_a_public_server_share_a_machine(machine: Machine, tmp_pat
 
     private.signal(signal.SIGINT)
     public.signal(signal.SIGTERM)
-    assert (private.wait(), private.stdout, private.stderr) == (0, f"{private_url}\n", "")
-    assert (public.wait(), public.stderr) == (0, "")
+    assert (private.wait(), private.stdout, private.stderr) == (0, f"{private_url}\n", "start the server ...\n")
+    assert (public.wait(), public.stderr) == (0, private.stderr)
     private.assert_kept_to_loopback()
     machine.assert_nothing_left()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from nextclick.api.arguments import Obtain
 from nextclick.datasets.folder import Dataset
 from nextclick.runtime.capacity import Capacity
-from nextclick.runtime.session import ray_session
+from nextclick.runtime.session import cluster_address, ray_session
 from nextclick.runtime.visibility import await_a_node, require_shared_folder
 from nextclick.storage.paths import Location
 from nextclick.training.progress import Progress, Watcher, progress_bars
@@ -18,7 +18,7 @@ def set_up(
 ) -> Iterator[tuple[Dataset, Watcher]]:
     """Runs the block on a Ray that has room for the workers, and whose nodes all see the data and `out`."""
     with progress_bars(progress) as watcher:
-        watcher(Progress(activity="start Ray"))
+        watcher(Progress(activity="connect to Ray" if cluster_address(address) else "start Ray"))
         with ray_session(address, min_cpus=workers):
             if gpus := Capacity.of_ray().share(workers).gpus:
                 watcher(Progress(activity="wait for a GPU"))

@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,6 +11,7 @@ from nextclick.cli import commands, serving
 from nextclick.cli.demo import demo
 from nextclick.cli.inspect import inspect
 from nextclick.errors import UserError
+from nextclick.version import __version__
 
 _GARBAGE_THRESHOLD = 100_000  # at the usual 700, collections take much of the time that imports do
 
@@ -25,6 +27,19 @@ for command in (
     commands.replay,
 ):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nextclick {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -70,6 +70,7 @@ def serve(
     address: Address = None,
 ) -> None:
     """Answer POST /v1/recommend and take POST /v1/events until Ctrl-C."""
+    print("start the server ...", file=sys.stderr)
     nextclick.serve(model, host=host, port=port, address=address, **given(server, learning))
 
 
@@ -83,6 +84,7 @@ def deploy(
     address: Address = None,
 ) -> None:
     """Serve on a cluster, and return once the service is ready. It runs until `serve shutdown`."""
+    print("start the service ...", file=sys.stderr)
     print(nextclick.deploy(model, host=host, port=port, address=address, **given(server, learning)))
 
 

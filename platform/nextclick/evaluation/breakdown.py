@@ -30,7 +30,7 @@ class Grouping(NamedTuple):
 
 RESAMPLED = Grouping("resampled")  # sessions are dealt into buckets, so that the bootstrap's cost is fixed
 LENGTH = Grouping("Known clicks so far in the session", (0, 1, 2, 3, 5, 10, 20))
-POPULARITY = Grouping("Training clicks on the target", (0, 1, 5, 20, 100, 1000))
+POPULARITY = Grouping("How often the target was clicked in training", (0, 1, 5, 20, 100, 1000))
 REPEAT = Grouping("Is the target a repeat?", (0, 1), ("new to the session", "repeated"))
 HELD_OUT = Grouping("Items held out from the user", (1, 2, 3, 5, 10, 20))
 

@@ -60,7 +60,11 @@ def _importances(sweep: Sweep) -> Iterator[Chart]:
         axes.xaxis.set_major_formatter(_percent)
         axes.grid(False, axis="y")
         caption = "How far each setting's values among the best third of the trials differ from those among all "
-        yield _chart(figure, "Which settings mattered", caption + "(PED-ANOVA). A few dozen trials give only a hint.")
+        yield _chart(
+            figure,
+            "Which settings mattered",
+            caption + "(PED-ANOVA). With fewer than a few dozen trials, take it as a hint.",
+        )
 
 
 def _trials(sweep: Sweep) -> Iterator[Chart]:
@@ -71,12 +75,16 @@ def _trials(sweep: Sweep) -> Iterator[Chart]:
             look = _look(bool(trial.number)) | {"label": "The winner" if trial.number else "Defaults"}
         curves.plot(range(1, len(trial.readings) + 1), [reading.score for reading in trial.readings], **look)
         if trial.score is not None:
-            scores.plot(trial.number, trial.score, **look | {"markersize": 8})
+            scores.plot(trial.number, trial.score, **look | {"markersize": 8, "label": None})
     for axes, across in (curves, "Epoch"), (scores, "Trial"):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         _label(axes, across, "Validation NDCG@20")
     curves.set_visible(any(trial.readings for trial in sweep.trials))
-    yield _chart(figure, "How the trials went", "Trials that fell behind were stopped early, and have no final score.")
+    yield _chart(
+        figure,
+        "How the trials went",
+        "Grey is for the other trials. Those that fell behind were stopped, and have no final score.",
+    )
 
 
 def _over_time(replay: Replay) -> Chart:
@@ -143,6 +151,7 @@ def _costs(comparison: Comparison) -> Chart:
         axes.xaxis.set_minor_formatter(NullFormatter())
         _label(axes, name, metric)
     caption = "Up and left is better. Training is every phase but the test; a recommendation is the median Python call."
+    caption += " Both are slower on a busy machine."
     return _chart(figure, "Accuracy against cost", caption)
 
 

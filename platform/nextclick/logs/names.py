@@ -12,6 +12,7 @@ _USUAL = {
     "item": (
         "itemid itemids",
         "productid productids sku skuid skus aid iid articleid asin itemkey itemno itemnumber productcode stockcode",
+        "productsku itemsku variantsku lineitemsku articlenumber productnumber itemcode",
         "item items product products article",
         "movieid trackid songid videoid bookid newsid contentid listingid placeid locationid venueid poiid pageid",
     ),

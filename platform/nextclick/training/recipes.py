@@ -1,6 +1,7 @@
 """A model's name, a recipe and the user's changes -> checked settings."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
@@ -29,7 +30,8 @@ def resolve_settings(model: str, recipe: str, changes: Mapping[str, Any]) -> dic
     names = sorted(kind.settings_type.model_fields)
     for name in changes:
         if name not in names:
-            raise UserError(f"{model} has no setting {name!r}. It has {', '.join(names) or 'none'}.")
+            hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, names, 1))
+            raise UserError(f"{model} has no setting {name!r}.{hint} It has {', '.join(names) or 'none'}.")
     try:
         chosen = (kind.paper_recipe if recipe == "paper" else {}) | dict(changes)
         return kind.settings_type.model_validate(chosen).model_dump(mode="json")

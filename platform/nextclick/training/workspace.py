@@ -1,6 +1,7 @@
 """The working files of a run, kept inside the model folder until the model is published."""
 
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from nextclick.storage.files import write_whole
 from nextclick.storage.folders import claimed, remove_tree, scratch_folder
 from nextclick.storage.paths import Location
 from nextclick.training.phases import Job
+
+logger = logging.getLogger(__name__)
 
 _RUN = ".run"
 
@@ -65,5 +68,7 @@ def workspace(out: Location, resume: bool) -> Iterator[Workspace]:
                 yield space
             space.forget()
         finally:
-            if not space.has_progress:
+            if space.has_progress:
+                logger.warning("The run has not ended. To go on from where it stopped, repeat it with --resume.")
+            else:
                 remove_tree(space.path)

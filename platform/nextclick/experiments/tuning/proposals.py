@@ -52,6 +52,7 @@ def propose(space: SearchSpace, trials: list[Trial], running: list[dict[str, Any
 
 def importances(space: SearchSpace, trials: list[Trial]) -> dict[str, float]:
     """Shares of 1, largest first. Nothing from a few trials."""
+    varied = [name for name in space if size_of({name: space[name]}) > 1]
     with _quietly():
         study = _study(space, trials, 0)
         if len(study.trials) < _FEWEST_FOR_IMPORTANCE:
@@ -59,7 +60,9 @@ def importances(space: SearchSpace, trials: list[Trial]) -> dict[str, float]:
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.34)
         return {
             name: float(share)
-            for name, share in optuna.importance.get_param_importances(study, evaluator=evaluator).items()
+            for name, share in optuna.importance.get_param_importances(
+                study, evaluator=evaluator, params=varied
+            ).items()
         }
 
 

@@ -51,6 +51,12 @@ def search_space(
     return space
 
 
+def as_written(values: Range | list[Any]) -> str:
+    """As in a space file."""
+    plain = values._asdict() if isinstance(values, Range) else values
+    return yaml.safe_dump(plain, default_flow_style=True, sort_keys=False).strip()
+
+
 def _range(name: str, values: object) -> Range:
     try:
         found = TypeAdapter(Range).validate_python(values)
@@ -68,9 +74,10 @@ def _read(path: PathLike) -> Mapping[str, Any]:
                 raise UserError(f"{path} is too long for a search space: the limit is {_MOST_BYTES:,} bytes.")
         tree, found = yaml.compose(content, yaml.BaseLoader), yaml.load(content, yaml.BaseLoader)  # all values are text
     except (OSError, yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"Cannot read the search space {path}: {getattr(error, 'strerror', None) or error}") from error
+        cause = getattr(error, "strerror", None) or str(error).replace('"<byte string>", ', "")
+        raise UserError(f"Cannot read the search space {path}: {cause}") from error
     if not isinstance(found, dict):
         raise UserError(f"{path} must have a line for each setting, with its name, a colon and {_FORM}.")
-    if len(found) < len(tree.value):
+    if tree and len(found) < len(tree.value):
         raise UserError(f"{path} names a setting twice.")
     return found

@@ -1,5 +1,6 @@
 """Running a sweep's trials on Ray Tune."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from functools import partial
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
@@ -16,6 +18,7 @@ from ray.tune.search import Searcher
 from nextclick.errors import UserError
 from nextclick.experiments.tuning.proposals import importances, propose, size_of
 from nextclick.experiments.tuning.record import Sweep, Trial
+from nextclick.experiments.tuning.space import as_written
 from nextclick.experiments.tuning.trial import stop_box, trainable
 from nextclick.runtime.capacity import Capacity
 from nextclick.runtime.environment import environment
@@ -139,10 +142,14 @@ class _Halving(ASHAScheduler):
 
 def _run_on_tune(trial: Callable[[dict], None], resources: dict, search: _Search, halving: _Halving) -> None:
     variables = _TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(search.sweep.at_once)}
-    with TemporaryDirectory() as unused, environment(**variables):
+    # Tune warns of the result files that are turned off here, and of `release`.
+    silence = patch.multiple(logging.getLogger("ray.tune"), handlers=[logging.NullHandler()], propagate=False)
+    with TemporaryDirectory() as unused, environment(**variables), silence:
         tuner = tune.Tuner(
             tune.with_resources(trial, tune.PlacementGroupFactory([resources])),
-            tune_config=tune.TuneConfig(search_alg=search, scheduler=halving, num_samples=-1, reuse_actors=True),
+            tune_config=tune.TuneConfig(
+                search_alg=search, scheduler=halving, num_samples=-1, reuse_actors=True, trial_dirname_creator=str
+            ),
             run_config=tune.RunConfig("sweep", unused, failure_config=tune.FailureConfig(max_failures=1), verbose=0),
         )
         try:
@@ -170,7 +177,10 @@ def run_sweep(
     # Ray Train asks for a team's resources itself, but Tune refuses a trial that asks for nothing.
     resources = {"CPU": share.cpus, "GPU": share.gpus} if workers == 1 else {"memory": 1.0}
     run = partial(trainable, job, workers, share, stops)
-    watcher(Progress(activity="trials", result=f"up to {budget.trials:,}, {at_once} at a time"))
+    for name, values in space.items():
+        watcher(Progress(activity=f"search {name}", result=as_written(values)))
+    kept = f", of which {len(sweep.trials)} are done" * bool(sweep.trials)
+    watcher(Progress(activity="trials", result=f"up to {budget.trials:,}{kept}; {at_once} at a time"))
     watcher(Progress(activity="run trials", done=len(sweep.trials), total=budget.trials))
     if not search.is_spent:
         _run_on_tune(lambda config: run(config), resources, search, _Halving(search, stops))
