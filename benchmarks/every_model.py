@@ -12,7 +12,7 @@ import pandas as pd
 
 import nextclick
 from latency import call_milliseconds, split_prefixes
-from load import flat_out, request
+from load import flat_out, request, steady
 from measure import total_pss
 from nextclick.datasets.folder import Dataset
 from nextclick.evaluation.next_click import Examples
@@ -88,6 +88,7 @@ def models(log: Path, scratch: Path, only: re.Pattern) -> None:
         "One call, ms",
         "Times RecBole",
         "HTTP a second",
+        "p90 at 1,000 a second, ms",
         "Server's GB",
     )
     with running(folder, port=0) as url:
@@ -95,5 +96,5 @@ def models(log: Path, scratch: Path, only: re.Pattern) -> None:
             nextclick.rollback(folder, version)
             while httpx.get(f"{url}/v1/status", trust_env=False, timeout=60).json()["model_version"] != version:
                 time.sleep(0.1)
-            served = flat_out(url, requests, SECONDS)
-            row(*cells, f"{served.rate:,.0f}", f"{total_pss() / 1e9:.1f}")
+            served, even = flat_out(url, requests, SECONDS), steady(url, requests, SECONDS, 1000)
+            row(*cells, f"{served.rate:,.0f}", even.milliseconds(90), f"{total_pss() / 1e9:.1f}")
