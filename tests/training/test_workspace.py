@@ -35,6 +35,16 @@ def test_nothing_is_resumed_unasked(interrupted):
         assert not space.checkpoint.exists()
 
 
+def test_what_a_crash_leaves_does_not_make_a_folder_foreign(tmp_path):
+    for name in ".lock", ".probe.0123abcd", ".current.json.0123abcd":
+        (tmp_path / name).touch()
+    with workspace(tmp_path, resume=False) as space:
+        assert space.scratch.is_dir()
+    (tmp_path / ".profile").touch()
+    with pytest.raises(UserError, match="not a model folder"), workspace(tmp_path, resume=False):
+        pass
+
+
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with workspace(tmp_path, resume=False) as space:
         with pytest.raises(UserError, match="Another run"), workspace(tmp_path, resume=False):

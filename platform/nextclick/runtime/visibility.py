@@ -18,7 +18,7 @@ _MOST_FILES = 50
 def require_shared_folder(folder: Location) -> None:
     """Another node may have a folder of the same name, so a new file is the proof."""
     if _has_other_nodes():
-        probe = folder / f".probe-{uuid4().hex}"
+        probe = folder / f".probe.{uuid4().hex[:8]}"
         with writing_to(folder):
             write_whole(probe, b"")
         try:

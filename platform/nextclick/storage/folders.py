@@ -14,6 +14,7 @@ from nextclick.storage.locks import lock
 from nextclick.storage.paths import Location, Remote
 
 _LOCK = ".lock"
+_PASSING = r"\.lock|\..+\.[0-9a-f]{8}"  # what any crash may leave: the lock, and drafts of files
 
 
 def remove_tree(folder: Location) -> None:
@@ -57,8 +58,8 @@ def scratch_folder(path: Location) -> Iterator[Location]:
 
 
 def _is_ours(folder: Location, marker: str, leftovers: str) -> bool:
-    names = {path.name for path in folder.iterdir()} - {_LOCK}
-    return marker in names or all(re.fullmatch(leftovers, name) for name in names)
+    names = {path.name for path in folder.iterdir()}
+    return marker in names or all(re.fullmatch(f"{leftovers}|{_PASSING}", name) for name in names)
 
 
 def _remove_if_empty(folder: Path) -> None:
