@@ -25,6 +25,12 @@ with socket.create_server(("127.0.0.1", 0)) as free:
     )
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """The longest files go first, so that two processes end together."""
+    longest = {"test_jobs.py", "test_manual.py", "test_commands.py", "test_live.py", "test_tune.py", "test_session.py"}
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.fixture(scope="session")
 def local_ray() -> Iterator[None]:
     with ray_session(min_cpus=2):

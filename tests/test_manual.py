@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -15,8 +14,10 @@ import nextclick
 from nextclick.cli.main import app
 from nextclick.experiments.tuning.space import search_space
 from nextclick.logs.synthetic import shop_log
+from nextclick.serving.app import check, service_of
 from nextclick.serving.catalogue import read_catalogue
 from nextclick.serving.server import running
+from nextclick.training.phases import Training
 from support import publish_small_model
 
 ROOT = Path(__file__).parents[1]
@@ -54,30 +55,35 @@ def files(local_ray, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if lines(page)], ids=lambda page: page.name)
-def test_commands_and_code_run(page, files, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
-    with ExitStack() as server:
-        urls = []
+def train_here(job, out, workers, watcher):
+    training = Training(job, watcher=watcher)
+    training.publish(out, training.complete())
 
-        def serve(model, host, port, **options):
-            server.close()
-            urls.append(server.enter_context(running(model, port=0, **options)))  # on loopback, whatever the host
 
-        monkeypatch.setattr(nextclick, "serve", serve)
-        for line in lines(page):
-            if line.startswith("nextclick "):
-                words = shlex.split(line, comments=True)[1:]
-                assert not app([*words, *SHORTER.get(words[0], "").split()], standalone_mode=False), line
-            elif line.startswith("curl "):
-                call = line.replace("localhost:8000", f"-sS --noproxy '*' --fail-with-body {urls[-1]}")
-                assert subprocess.check_output(call, shell=True).startswith(b"{"), line
-            elif line.startswith("export NEXTCLICK_API_TOKEN="):
-                monkeypatch.setenv("NEXTCLICK_API_TOKEN", subprocess.getoutput(f"{line}; echo $NEXTCLICK_API_TOKEN"))
-            elif job := re.search(r"python jobs/(\w+)\.py (.*)", line):  # tests/cluster submits such jobs
-                assert get_command(app).commands[job[1]].make_context(job[1], job[2].split()).params, line
-    for code in blocks(page, "python"):
-        exec(code, {})
+def follow(page, monkeypatch, url):
+    """All pages ask one server. Their `serve` commands are checked as far as its start."""
+    monkeypatch.setattr(nextclick, "serve", lambda model, host, port, address, **more: check(service_of(model, more)))
+    for line in lines(page):
+        if line.startswith("nextclick "):
+            words = shlex.split(line, comments=True)[1:]
+            assert not app([*words, *SHORTER.get(words[0], "").split()], standalone_mode=False), line
+        elif line.startswith("curl "):
+            call = line.replace("localhost:8000", f"-sS --noproxy '*' --fail-with-body {url}")
+            assert subprocess.check_output(call, shell=True).startswith(b"{"), line
+        elif job := re.search(r"python jobs/(\w+)\.py (.*)", line):  # tests/cluster submits such jobs
+            assert get_command(app).commands[job[1]].make_context(job[1], job[2].split()).params, line
+
+
+def test_commands_and_code_run(files, tmp_path, monkeypatch):
+    monkeypatch.setattr("nextclick.api.training.train_on_ray", train_here)  # Ray Train takes seconds to start
+    with running(files / "shop", port=0, online=True, event_log=tmp_path / "events") as url:
+        for page in PAGES:
+            monkeypatch.chdir(shutil.copytree(files, tmp_path / page.stem))
+            follow(page, monkeypatch, url)
+    for page in PAGES:
+        monkeypatch.chdir(tmp_path / page.stem)
+        for code in blocks(page, "python"):
+            exec(code, {})
 
 
 def test_example_files_are_read(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import nextclick
 from nextclick.cli.main import main
 from nextclick.logs.synthetic import shop_log
-from support import publish_small_model
+from support import publish_small_model, train_in_process
 
 
 @pytest.fixture
@@ -39,9 +39,9 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
     assert status == 0
     assert "bad rows: 0 rows dropped" in out
 
-    status, out, err = run("train", dataset, "--out", model, "--no-refit", "--set", "dim=32", "--workers", 2, "--json")
+    status, out, err = run("train", dataset, "--out", model, "--no-refit", "--set", "dim=32", "--json")
     card = json.loads(out)
-    assert (status, card["model"], card["workers"], card["settings"]["dim"]) == (0, "two-stage", 2, 32)
+    assert (status, card["model"], card["workers"], card["settings"]["dim"]) == (0, "two-stage", 1, 32)
     assert "fit ranker, epoch 1" in err
     assert card["test"]["metrics"]["HR@20"] > 0.75
     assert sorted(path.name for path in model.iterdir()) == ["current.json", "report.html", "versions"]
@@ -62,10 +62,8 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
 
 def test_two_workers_train_as_well_as_one(local_ray, log, tmp_path):
     settings = {"dim": 16, "layers": "ES", "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1}
-    one, two = (
-        nextclick.train(pd.read_csv(log), tmp_path, model="lessr", settings=settings, workers=workers, progress=False)
-        for workers in (1, 2)
-    )
+    one = train_in_process(nextclick.prepare(log, tmp_path / "data"), tmp_path / "m", "lessr", settings)
+    two = nextclick.train(pd.read_csv(log), tmp_path / "m", model="lessr", settings=settings, workers=2, progress=False)
     assert (one.version, two.version) == (1, 2)
     assert one.card.test.metrics["HR@20"] > 0.6
     assert two.card.test.metrics["HR@20"] == pytest.approx(one.card.test.metrics["HR@20"], abs=0.04)

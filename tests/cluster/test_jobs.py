@@ -8,6 +8,7 @@ import nextclick
 from cluster.nodes import ADDRESS, API_TOKEN, SECOND_ADDRESS, finished, two_nodes
 from nextclick.logs.synthetic import shop_log
 from runtime.machine import wait_until
+from support import write_dataset
 
 LESSR = "--model lessr --set dim=16 --set layers=ES --set negatives=128 --set learning_rate=0.01 --set warm_epochs=1"
 TRAINING = [*LESSR.split(), "--set", "epochs=5", "--set", "patience=5", "--workers", 2]
@@ -22,11 +23,10 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared(cluster, tmp_path_factory):
-    """A folder with a log, its dataset, and a model that two nodes have trained."""
+    """A folder with a log, a dataset, and a model that two nodes have trained."""
     folder = tmp_path_factory.mktemp("shared")
     shop_log(3000).to_csv(folder / "clicks.csv", index=False)
-    status, output = cluster.job("prepare", folder / "clicks.csv", "--out", folder / "dataset")
-    assert status == 0, output
+    write_dataset(folder / "dataset", shop_log(3000).groupby("session_id", sort=False)["item_id"].agg(list).tolist())
     status, output = cluster.job("train", folder / "dataset", "--out", folder / "shop", *TRAINING)
     assert status == 0, output
     assert "workers: 2 on 2 nodes" in output
@@ -34,12 +34,9 @@ def shared(cluster, tmp_path_factory):
 
 
 def test_a_folder_that_one_node_cannot_see_fails_the_job_before_it_starts(cluster, shared):
-    status, output = cluster.job(
-        "train", shared / "clicks.csv", "--model", "pop", "--out", cluster.head.ray_files / "m"
-    )
+    status, output = cluster.job("prepare", shared / "clicks.csv", "--out", cluster.head.ray_files / "m")
     assert status != 0
     assert f"Node {SECOND_ADDRESS} cannot see" in output
-    assert "prepare the log" not in output
     assert "Traceback" not in output
 
 

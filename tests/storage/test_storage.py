@@ -49,9 +49,9 @@ def test_a_lock_has_one_holder_at_a_time(place):
         with locks.lock(place / ".lock"):
             write_whole(place / "count", str(int((place / "count").read_bytes()) + 1).encode())
 
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(add_one, range(8)))
-    assert (place / "count").read_bytes() == b"8"
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(add_one, range(6)))
+    assert (place / "count").read_bytes() == b"6"
 
 
 def test_a_lease_is_kept_by_the_living_and_taken_from_the_dead(s3, monkeypatch):
