@@ -22,5 +22,5 @@ class SessionPop(VotingModel[Settings]):
     popularity_weight = 1.0
 
     def votes(self, prefixes: Prefixes) -> Votes:
-        items, owner = prefixes.clicks()
+        items, owner = prefixes.flat_items()
         return Votes(owner, items, np.ones(len(items)))

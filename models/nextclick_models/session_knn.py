@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
+from nextclick_models.clicks import Clicks
 from nextclick_models.contract import Profile, Range, SearchSpace, Settings
 from nextclick_models.counts import whole_sessions
 from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions, offsets_of
@@ -72,9 +73,13 @@ class SessionKnn(VotingModel[SessionKnnSettings]):
 
     def absorb(self, summary: Arrays) -> None:
         super().absorb(summary)
-        sessions = Prefixes(*(summary[key] for key in ("sequence", "starts", "ends", "users")))
+        sessions = Prefixes(Clicks({"item": summary["sequence"]}), summary["starts"], summary["ends"], summary["users"])
         kept = sessions[useful := sessions.lengths > 1].latest(_STORED_CLICKS)
-        for name, new in ("items", kept.clicks()[0]), ("lengths", kept.lengths), ("clock", summary["clock"][useful]):
+        for name, new in (
+            ("items", kept.flat_items()[0]),
+            ("lengths", kept.lengths),
+            ("clock", summary["clock"][useful]),
+        ):
             old = getattr(self, name)
             setattr(self, name, torch.cat([old, torch.from_numpy(new).to(old)]))
 
@@ -86,7 +91,7 @@ class SessionKnn(VotingModel[SessionKnnSettings]):
         settings, prefixes = self.settings, prefixes.latest(self.settings.max_clicks)
         limits = settings.neighbours, settings.item_sessions
         decays = settings.click_decay, settings.distance_decay, settings.shared_weight
-        items, owner = prefixes.clicks()
+        items, owner = prefixes.flat_items()
         return Votes(*_vote(self._ready_index(), items, offsets_of(np.bincount(owner)), *limits, *decays))
 
     def _ready_index(self) -> _Index:

@@ -7,6 +7,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from nextclick_models.clicks import Clicks
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Bools = NDArray[np.bool_]
@@ -30,9 +32,9 @@ def spread(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class Prefixes:
-    """What a model is asked about. Prefix i is `items[starts[i]:ends[i]]`; prefixes share `items`."""
+    """What a model is asked about. Prefix i is `clicks[starts[i]:ends[i]]`; prefixes share `clicks`."""
 
-    items: Ints
+    clicks: Clicks
     starts: Ints
     ends: Ints
     users: Ints
@@ -42,13 +44,13 @@ class Prefixes:
         offsets = offsets_of(np.fromiter(map(len, sessions), np.int64, len(sessions)))
         items = np.fromiter(chain.from_iterable(sessions), np.int64, offsets[-1])
         owners = np.full(len(sessions), UNKNOWN) if users is None else np.array(users, np.int64)
-        return cls(items, offsets[:-1], offsets[1:], owners)
+        return cls(Clicks({"item": items}), offsets[:-1], offsets[1:], owners)
 
     @classmethod
     def join(cls, parts: Sequence["Prefixes"]) -> "Prefixes":
-        shifts = offsets_of(np.array([len(part.items) for part in parts]))[:-1]
+        shifts = offsets_of(np.array([len(part.clicks) for part in parts]))[:-1]
         return cls(
-            np.concatenate([part.items for part in parts]),
+            Clicks.join([part.clicks for part in parts]),
             np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=True)]),
             np.concatenate([part.ends + shift for part, shift in zip(parts, shifts, strict=True)]),
             np.concatenate([part.users for part in parts]),
@@ -58,26 +60,34 @@ class Prefixes:
         return len(self.starts)
 
     def __getitem__(self, rows: slice | NDArray) -> "Prefixes":
-        return Prefixes(self.items, self.starts[rows], self.ends[rows], self.users[rows])
+        return Prefixes(self.clicks, self.starts[rows], self.ends[rows], self.users[rows])
+
+    @property
+    def items(self) -> Ints:
+        return self.clicks.items
 
     @property
     def lengths(self) -> Ints:
         return self.ends - self.starts
 
     def latest(self, clicks: int) -> "Prefixes":
-        return Prefixes(self.items, np.maximum(self.starts, self.ends - clicks), self.ends, self.users)
+        return Prefixes(self.clicks, np.maximum(self.starts, self.ends - clicks), self.ends, self.users)
 
-    def clicks(self) -> tuple[Ints, Ints]:
+    def positions(self) -> tuple[Ints, Ints]:
+        """The rows of `clicks` of all prefixes end to end, and the prefix that each belongs to."""
+        return spread(self.starts, self.lengths)
+
+    def flat_items(self) -> tuple[Ints, Ints]:
         """The items of all prefixes end to end, and the prefix that each belongs to."""
-        positions, owner = spread(self.starts, self.lengths)
+        positions, owner = self.positions()
         return self.items[positions], owner
 
 
 @dataclass(frozen=True)
 class Sessions:
-    """Whole sessions, oldest first. Session i is `items[offsets[i]:offsets[i + 1]]`."""
+    """Whole sessions, oldest first. Session i is `clicks[offsets[i]:offsets[i + 1]]`."""
 
-    items: Ints
+    clicks: Clicks
     offsets: Ints
     users: Ints
     clock: NDArray[np.float64]  # when each ended: in seconds, or its place in the log where that has no times
@@ -86,16 +96,20 @@ class Sessions:
     @classmethod
     def of(cls, sessions: Sequence[Sequence[int]], users: Sequence[int] | None = None, start: float = 0) -> "Sessions":
         whole = Prefixes.of(sessions, users)
-        return cls(whole.items, offsets_of(whole.lengths), whole.users, start + np.arange(len(sessions), dtype=float))
+        return cls(whole.clicks, offsets_of(whole.lengths), whole.users, start + np.arange(len(sessions), dtype=float))
 
     @classmethod
     def join(cls, parts: Sequence["Sessions"]) -> "Sessions":
-        fields = zip(*((part.items, part.lengths, part.users, part.clock, part.fresh) for part in parts), strict=True)
-        items, lengths, users, clock, fresh = map(np.concatenate, fields)
-        return cls(items, offsets_of(lengths), users, clock, ~fresh)
+        fields = zip(*((part.lengths, part.users, part.clock, part.fresh) for part in parts), strict=True)
+        lengths, users, clock, fresh = map(np.concatenate, fields)
+        return cls(Clicks.join([part.clicks for part in parts]), offsets_of(lengths), users, clock, ~fresh)
 
     def __len__(self) -> int:
         return len(self.users)
+
+    @property
+    def items(self) -> Ints:
+        return self.clicks.items
 
     @property
     def lengths(self) -> Ints:
@@ -115,12 +129,12 @@ class Sessions:
 
     def __getitem__(self, rows: NDArray) -> "Sessions":
         lengths = self.lengths[rows]
-        clicks, _ = spread(self.offsets[:-1][rows], lengths)
-        earlier = None if self.earlier is None else self.earlier[clicks]
-        return Sessions(self.items[clicks], offsets_of(lengths), self.users[rows], self.clock[rows], earlier)
+        positions, _ = spread(self.offsets[:-1][rows], lengths)
+        earlier = None if self.earlier is None else self.earlier[positions]
+        return Sessions(self.clicks[positions], offsets_of(lengths), self.users[rows], self.clock[rows], earlier)
 
     def whole(self) -> Prefixes:
-        return Prefixes(self.items, self.offsets[:-1], self.offsets[1:], self.users)
+        return Prefixes(self.clicks, self.offsets[:-1], self.offsets[1:], self.users)
 
     def distinct_items(self) -> tuple[Ints, Ints]:
         """Each pair of a session and one of its items, once, unless an earlier click has made it."""
@@ -130,7 +144,8 @@ class Sessions:
 
     def translate(self, items: Ints, users: Ints) -> "Sessions":
         """The same sessions in another vocabulary, given each id's number there, or UNKNOWN."""
-        return replace(self, items=items[self.items], users=np.append(users, UNKNOWN)[self.users])
+        clicks = self.clicks.with_columns(item=items[self.items])
+        return replace(self, clicks=clicks, users=np.append(users, UNKNOWN)[self.users])
 
     def examples(self) -> tuple[Prefixes, Ints]:
         """Each fresh click after a session's first as a target, with the known items before it as its prefix."""
@@ -140,4 +155,5 @@ class Sessions:
         known = self.items != UNKNOWN
         known_before = offsets_of(known.astype(np.int64))
         starts = known_before[self.offsets[session]]
-        return Prefixes(self.items[known], starts, known_before[targets], self.users[session]), self.items[targets]
+        clicks = self.clicks if known.all() else self.clicks[known]
+        return Prefixes(clicks, starts, known_before[targets], self.users[session]), self.items[targets]

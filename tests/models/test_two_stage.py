@@ -171,7 +171,7 @@ def test_a_users_earlier_sessions_shape_the_list(tmp_path):
 def test_recency_follows_real_time_where_there_is_any():
     def latest_popularity(clock):
         sessions = Sessions.of([[0]] * 20 + [[1]] * 20)
-        return counted(Sessions(sessions.items, sessions.offsets, sessions.users, clock)).statistics[:2, 0].tolist()
+        return counted(Sessions(sessions.clicks, sessions.offsets, sessions.users, clock)).statistics[:2, 0].tolist()
 
     burst, steady = latest_popularity(np.arange(40) * 1e-4), latest_popularity(np.arange(40.0))
     assert burst[0] == pytest.approx(burst[1], rel=0.01)

@@ -101,7 +101,7 @@ def test_sessions_that_arrive_a_click_at_a_time_count_as_whole_ones_do(name):
         users = [user for user, session in enumerate(sessions) if len(session) >= length]
         part = Sessions.of([sessions[user][:length] for user in users], users)
         return Sessions(
-            part.items, part.offsets, part.users, part.clock, np.arange(len(part.items)) % length < length - 1
+            part.clicks, part.offsets, part.users, part.clock, np.arange(len(part.items)) % length < length - 1
         )
 
     torch.testing.assert_close(counted(map(up_to, range(1, 7))), counted([Sessions.of(sessions, range(40))]))

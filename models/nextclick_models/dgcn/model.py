@@ -134,7 +134,7 @@ class DgcnHn(Model[DgcnSettings]):
         whole, device = self._ready(), self.table.device
         users = prefixes.users if self._of_users else np.full(len(prefixes), UNKNOWN)
         held, holder = self._items_of(users)
-        clicked, clicker = prefixes.latest(_SESSION_CLICKS).clicks()
+        clicked, clicker = prefixes.latest(_SESSION_CLICKS).flat_items()
         links = torch.from_numpy(np.unique(np.r_[holder << 32 | held, clicker << 32 | clicked])).to(device)
         degrees = torch.bincount(links >> 32, minlength=len(prefixes))
         edges = Edges(degrees, links & 0xFFFFFFFF, whole.degrees, self.settings.normalisation)

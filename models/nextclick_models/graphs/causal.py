@@ -8,7 +8,7 @@ from nextclick_models.sessions import Arrays, Prefixes, Sessions, offsets_of, sp
 
 def causal_pairs(prefixes: Prefixes) -> Arrays:
     """A pair is a click, `pair_query`, and itself or an earlier click of its prefix, `pair_key`."""
-    items, graph = prefixes.clicks()
+    items, graph = prefixes.flat_items()
     offsets, clicks = offsets_of(prefixes.lengths), np.arange(len(items))
     seen = clicks - offsets[graph] + 1
     pair_key, pair_query = spread(offsets[graph], seen)

@@ -19,7 +19,7 @@ class Nodes:
 
     @classmethod
     def of(cls, prefixes: Prefixes) -> "Nodes":
-        items, owner = prefixes.clicks()
+        items, owner = prefixes.flat_items()
         keys, of_click = np.unique(owner << 32 | items, return_inverse=True)
         return cls(keys & 0xFFFFFFFF, keys >> 32, of_click, owner, offsets_of(prefixes.lengths)[1:] - 1)
 

@@ -12,6 +12,7 @@ from nextclick.errors import UserError
 from nextclick.storage.files import read_parquet
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location
+from nextclick_models.clicks import Clicks
 from nextclick_models.sessions import Sessions, offsets_of
 
 FORMAT_VERSION = 1
@@ -115,4 +116,4 @@ class Dataset:
         else:
             clock = shard.first_session + np.arange(shard.sessions, dtype=float)
         items = pc.list_flatten(table["items"]).to_numpy().astype(np.int64)
-        return Sessions(items, offsets, table["user"].to_numpy().astype(np.int64), clock)
+        return Sessions(Clicks({"item": items}), offsets, table["user"].to_numpy().astype(np.int64), clock)

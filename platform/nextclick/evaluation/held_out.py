@@ -27,7 +27,7 @@ class ListTally:
 
     def add(self, ranking: Ranking, held_out: Prefixes) -> None:
         """An item ranks behind every equal score, so lists are one longer than the deepest cut-off."""
-        items, owner = held_out.clicks()
+        items, owner = held_out.flat_items()
         listed = np.arange(len(held_out))[:, None] << 32 | ranking.items
         user, place = np.nonzero(np.isin(listed, owner << 32 | items))
         ranks = (ranking.scores[user] >= ranking.scores[user, place, None]).sum(1)

@@ -34,7 +34,7 @@ class Examples(Questions):
         for prefixes, targets in islice(self.batches(), worker, None, workers):
             ranks = tally.add(rank(model, prefixes, tally.depth + 1), targets)
             hits = (ranks > 0) & (ranks <= CUTOFF)
-            items, owner = prefixes.latest(_REPEAT_CLICKS).clicks()
+            items, owner = prefixes.latest(_REPEAT_CLICKS).flat_items()
             keys = {
                 RESAMPLED: prefixes.starts,  # the same for a session's examples
                 LENGTH: prefixes.lengths,

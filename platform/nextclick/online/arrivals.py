@@ -29,7 +29,8 @@ class Arrivals:
         """From sessions in a larger vocabulary."""
         items, item = np.unique(sessions.items, return_inverse=True)
         users, user = np.unique(np.r_[UNKNOWN, sessions.users], return_inverse=True)
-        return cls(replace(sessions, items=item, users=user[1:] - 1), item_ids.take(items), user_ids.take(users[1:]))
+        renumbered = replace(sessions, clicks=sessions.clicks.with_columns(item=item), users=user[1:] - 1)
+        return cls(renumbered, item_ids.take(items), user_ids.take(users[1:]))
 
     def translated(self, items: Vocabulary, users: Vocabulary) -> Sessions:
         return self.sessions.translate(items.encode(self.item_ids.to_pylist()), users.encode(self.user_ids.to_pylist()))

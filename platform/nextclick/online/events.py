@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
 from nextclick.errors import UserError
 from nextclick.recommender.versions import ONLINE
 from nextclick.storage.paths import Location, PathLike, locate
+from nextclick_models.clicks import Kind
 
 FORMAT_VERSION = 1
 _BUSY_SECONDS = 10
@@ -34,9 +36,11 @@ class Event(NamedTuple):
     user_id: str | None
     time: float  # Unix seconds, as the client gave them
     received: float
+    kind: int = Kind.VIEW
+    value: float | None = None  # of a purchase
 
 
-_COLUMNS = ", ".join(Event._fields)
+_COLUMNS = ", ".join(Event._fields[:6])
 
 
 def log_path(model: Location, chosen: PathLike | None) -> Path:
@@ -76,7 +80,7 @@ class EventLog:
         """Stores all or nothing. Returns how many events of each request were not duplicates."""
         insert = f"INSERT INTO events ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         with self._database:
-            return [self._database.executemany(insert, events).rowcount for events in requests]
+            return [self._database.executemany(insert, [event[:6] for event in events]).rowcount for events in requests]
 
     def last_position(self) -> int:
         return self._one("SELECT coalesce(max(position), 0) FROM events")
@@ -97,7 +101,7 @@ class EventLog:
         """Of one moment, `count` at a time."""
         cursor = self._database.execute(f"SELECT {_COLUMNS} FROM events ORDER BY position")
         while rows := cursor.fetchmany(count):
-            yield list(map(Event._make, rows))
+            yield [Event(*row) for row in rows]
 
     def prune(self, learned: int, keep_events: int, keep_since: float) -> None:
         last = self.last_position()
@@ -115,9 +119,7 @@ class EventLog:
                 deleted = self._database.execute(delete, limits).rowcount
 
     def _events(self, condition: str, *values: object) -> list[Event]:
-        return list(
-            map(Event._make, self._database.execute(f"SELECT {_COLUMNS} FROM events WHERE {condition}", values))
-        )
+        return list(starmap(Event, self._database.execute(f"SELECT {_COLUMNS} FROM events WHERE {condition}", values)))
 
     def _one(self, query: str) -> int:
         return self._database.execute(query).fetchall()[0][0]

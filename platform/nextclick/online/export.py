@@ -27,7 +27,7 @@ def export_events(model: PathLike, out: PathLike, *, event_log: PathLike | None 
         pq.ParquetWriter(file, _SCHEMA) as writer,
     ):
         for events in log.all(_ROWS_AT_ONCE):
-            *ids, times, _ = zip(*events, strict=True)
+            *ids, times, _, _, _ = zip(*events, strict=True)
             writer.write_table(pa.table([*ids, np.rint(np.array(times) * 1e6).astype(np.int64)], schema=_SCHEMA))
             count += len(events)
     return count

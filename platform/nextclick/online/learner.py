@@ -20,6 +20,7 @@ from nextclick.recommender.versions import ONLINE, Current, Learning, LiveAccura
 from nextclick.storage.files import write_whole
 from nextclick.storage.paths import Location
 from nextclick.training.reservoir import RESERVOIR
+from nextclick_models.clicks import Clicks
 from nextclick_models.sessions import Ints, Sessions, offsets_of
 
 _MOST_EVENTS = 200_000  # in one update
@@ -113,7 +114,9 @@ class Learner:
         items = pa.array([click.item_id for click in clicks]).dictionary_encode()
         owners = pa.array(users, pa.string()).dictionary_encode()
         numbers = [ids.indices.fill_null(-1).to_numpy().astype(np.int64) for ids in (items, owners)]
-        sessions = Sessions(numbers[0], offsets_of(np.array(lengths)), numbers[1], np.array(clock, float))
+        sessions = Sessions(
+            Clicks({"item": numbers[0]}), offsets_of(np.array(lengths)), numbers[1], np.array(clock, float)
+        )
         return Arrivals(replace(sessions, earlier=np.array(earlier)), items.dictionary, owners.dictionary)
 
 

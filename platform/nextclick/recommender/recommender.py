@@ -1,8 +1,9 @@
 """A trained model that speaks the shop's own ids."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from nextclick.errors import UserError
 from nextclick.recommender.card import ModelCard
 from nextclick.recommender.filtering import Filter, rank_filtered
 from nextclick.recommender.vocabulary import Id, Vocabulary, spelling, spellings
+from nextclick_models.clicks import DEFAULTS
 from nextclick_models.contract import Model
 from nextclick_models.sessions import UNKNOWN, Bools, Floats, Ints, Prefixes
 
@@ -24,6 +26,7 @@ class Query(NamedTuple):
     exclude_seen: bool = False
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
+    columns: Mapping[str, Sequence[float]] = {}  # the clicks' other columns, such as `time`, each as long as `items`
 
 
 class Recommendation(NamedTuple):
@@ -98,10 +101,26 @@ class Recommender:
         """For queries that each have filters of their own. `available` marks the items that may appear at all."""
         known = [self.items.known(query.items) for query in queries]
         prefixes = Prefixes.of(known, [self.users.numbers.get(query.user_id or "", UNKNOWN) for query in queries])
+        if columns := self._columns(queries):
+            prefixes = replace(prefixes, clicks=prefixes.clicks.with_columns(**columns))
         rankings = rank_filtered(self.model, prefixes, list(self._filters(queries, known)), available)
         fallbacks = (~self.model.can_answer(prefixes)).tolist()
         with _garbage_collection_paused():
             return list(map(self._recommendations, queries, rankings, fallbacks))
+
+    def _columns(self, queries: Sequence[Query]) -> dict[str, np.ndarray]:
+        """The columns that any query has, for the clicks on known items."""
+        names = {name for query in queries for name in query.columns}
+        if not names:
+            return {}
+        is_known = np.array([item in self.items.numbers for query in queries for item in query.items], bool)
+        columns = {}
+        for name in names:
+            values: list[object] = []
+            for query in queries:
+                values += query.columns.get(name) or [DEFAULTS[name]] * len(query.items)
+            columns[name] = np.array(values, DEFAULTS[name].dtype)[is_known]
+        return columns
 
     def _filters(self, queries: Sequence[Query], known: list[list[int]]) -> Iterator[Filter]:
         """Queries in a row that share a list also share its numbers."""

@@ -65,7 +65,7 @@ class Reservoir:
         chosen = prefixes[rows].latest(_PREFIX_CLICKS)
         columns = [
             user_ids.take(pa.array(chosen.users, mask=chosen.users == UNKNOWN)),
-            pa.ListArray.from_arrays(offsets_of(chosen.lengths), item_ids.take(chosen.clicks()[0])),
+            pa.ListArray.from_arrays(offsets_of(chosen.lengths), item_ids.take(chosen.flat_items()[0])),
             item_ids.take(targets[rows]),
         ]
         kept = self.sample(size - entering, random).examples
