@@ -36,12 +36,12 @@ _ENVIRONMENT = {
 
 
 @contextmanager
-def private_ray(min_cpus: int) -> Iterator[None]:
+def private_ray(min_cpus: int, for_serving: bool) -> Iterator[None]:
     # Otherwise a Ray Data or Serve thread that outlives the block would start a default Ray with its next call.
     auto_init_hook.enable_auto_connect = False
     with (
         # For the whole block: Ray Data would otherwise gather statistics in an actor, and poll for a Prometheus.
-        environment(RAY_USAGE_STATS_ENABLED="0"),
+        environment(RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0" if for_serving else "5"),
         # Not TMPDIR: Ray's socket paths must fit in about a hundred bytes.
         TemporaryDirectory(prefix="nextclick-", dir=os.environ.get("RAY_TMPDIR", "/tmp")) as folder,
     ):

@@ -16,10 +16,11 @@ CONNECT_TIMEOUT_SECONDS = 5
 
 
 @contextmanager
-def ray_session(address: str | None = None, *, min_cpus: int = 1) -> Iterator[None]:
+def ray_session(address: str | None = None, *, min_cpus: int = 1, for_serving: bool = False) -> Iterator[None]:
     """Run the block on the Ray that is already initialised, else on the cluster at `address`, else on a private one.
 
-    `address` defaults to RAY_ADDRESS. Only a private Ray is stopped afterwards, and only it looks at `min_cpus`.
+    `address` defaults to RAY_ADDRESS. Only a private Ray is stopped afterwards, and only it looks at `min_cpus`,
+    and at `for_serving`, with which its workers outrank those of any training on the machine.
     Unless Ray was already initialised, nothing that Ray logs or that a worker prints reaches the terminal.
     """
     import ray
@@ -31,7 +32,8 @@ def ray_session(address: str | None = None, *, min_cpus: int = 1) -> Iterator[No
         yield
         return
     address = cluster_address(address)
-    with _signal_handlers_kept(), quiet_ray(), _cluster(address) if address else private_ray(min_cpus):
+    chosen = _cluster(address) if address else private_ray(min_cpus, for_serving)
+    with _signal_handlers_kept(), quiet_ray(), chosen:
         yield
 
 
