@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from nextclick.errors import UserError
 from nextclick.logs.cells import Column, Mask, as_ids, as_mask, as_text, rounded_ids
 from nextclick.logs.columns import Columns
+from nextclick.logs.counts import SHOWN, ReadCounts
 from nextclick.logs.files import TEXT_READERS, reading
 from nextclick.logs.formats.rows import BadRow, Reader, Rows
 from nextclick.logs.formats.text import UNDECODED
 from nextclick.logs.options import LogOptions
-from nextclick.logs.tally import SHOWN, Tally
 from nextclick.logs.times import TimeReader, read_offsets
 
 ID_ROLES = ("session", "user", "item")
@@ -31,17 +31,21 @@ class Part:
     float_ids: frozenset[str]  # the roles in which 12.0 means 12
     options: LogOptions
 
-    def events(self) -> Iterator[tuple[pa.Table, Tally]]:
+    def events(self) -> Iterator[tuple[pa.Table, ReadCounts]]:
         """Batches in file order: user and item as text, then session as text and time as int64 where there are any."""
         with reading(self.reader.name):
             for rows in self.reader.batches(list(self.columns.values())):
                 yield self._clean(rows)
 
+    def pieces(self) -> list["Part"]:
+        """The same events in the same order, as parts that can be read side by side."""
+        return [self]
+
     def cells(self, rows: Rows, role: str) -> Column:
         name = self.columns.get(role)  # a batch of JSON records has only the fields that occur in it
         return rows.table[name] if name in rows.table.column_names else pa.nulls(len(rows.lines), pa.string())
 
-    def _clean(self, rows: Rows) -> tuple[pa.Table, Tally]:
+    def _clean(self, rows: Rows) -> tuple[pa.Table, ReadCounts]:
         events = {role: self._ids(rows, role) for role in ID_ROLES if role == "user" or role in self.columns}
         faults = list(self._id_faults(rows, events))
         if self.times:
@@ -67,7 +71,7 @@ class Part:
                 first_bad.append(BadRow(int(rows.lines[row]), reason))
             kept &= ~faulty
         counted = pc.value_counts(types.drop_null())
-        tally = Tally(
+        tally = ReadCounts(
             clicks=int(kept.sum()),
             rejected=len(rows.bad) + int((~kept & ~other).sum()),
             other_events=int(other.sum()),
