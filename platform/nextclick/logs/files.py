@@ -21,6 +21,7 @@ from nextclick.logs.formats.rows import Reader
 from nextclick.logs.formats.tables import Parquet
 from nextclick.logs.formats.text import UNDECODED, TextFile
 from nextclick.logs.options import Format, LogOptions
+from nextclick.storage.errors import raise_if_transient
 from nextclick.storage.paths import Location, PathLike, Remote, locate
 
 TEXT_READERS = (Delimited, SessionLines, Json)
@@ -35,6 +36,7 @@ def reading(name: object) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
+        raise_if_transient(error, name)
         raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 
 

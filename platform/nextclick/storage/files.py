@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 from uuid import uuid4
 
 from nextclick.errors import UserError
+from nextclick.storage.errors import noticing_outages, raise_if_transient
 from nextclick.storage.paths import Location, Remote
 
 if TYPE_CHECKING:
@@ -20,12 +21,13 @@ _JOB_FOLDER = "working_dir_files"  # where Ray unpacks the --working-dir of a jo
 
 
 def stamp_of(path: Location) -> Stamp:
-    """It changes when the file does."""
+    """It changes when the file does. None where there is no file."""
     try:
         if isinstance(path, Remote):
             return (0, info.size, info.mtime_ns) if (info := path.info()).is_file else None
         found = path.stat()
-    except (OSError, UserError):
+    except OSError as error:
+        raise_if_transient(error, path)
         return None
     return found.st_ino, found.st_size, found.st_mtime_ns
 
@@ -65,6 +67,7 @@ def writing_to(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        raise_if_transient(error, path)
         raise UserError(f"Cannot write to {path}: {error.strerror or error}.") from error
 
 
@@ -85,13 +88,15 @@ def users_file(path: Location, suffixes: Sequence[str]) -> Iterator[IO[bytes]]:
 def on_disk(path: Location) -> Iterator[Path]:
     """A file or a folder, for readers that map it into memory."""
     if isinstance(path, Path):
-        yield path
+        with noticing_outages(path):
+            yield path
         return
     with TemporaryDirectory() as scratch:
         copy = Path(scratch, path.name)
         if path.is_dir():
             copy.mkdir()
-        _copy(path, copy)
+        with noticing_outages(path):
+            _copy(path, copy)
         yield copy
 
 
@@ -117,7 +122,9 @@ def read_parquet(path: Location, columns: Sequence[str] | None = None) -> "pa.Ta
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    return pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(columns, use_threads=False)
+    with noticing_outages(path):
+        content = path.read_bytes()
+    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
 
 
 def _copy(source: Location, target: Location) -> None:

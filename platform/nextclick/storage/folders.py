@@ -10,7 +10,7 @@ from filelock import Timeout
 
 from nextclick.errors import UserError
 from nextclick.storage.files import writing_to
-from nextclick.storage.locks import lock
+from nextclick.storage.locks import HeldLock, lock
 from nextclick.storage.paths import Location, Remote
 
 _LOCK = ".lock"
@@ -27,7 +27,7 @@ def remove_tree(folder: Location) -> None:
 
 
 @contextmanager
-def claimed(out: Location, kind: str, marker: str, leftovers: str) -> Iterator[None]:
+def claimed(out: Location, kind: str, marker: str, leftovers: str) -> Iterator[HeldLock]:
     """Holds a folder for one run. It must have the file `marker`, or only names that match `leftovers`."""
     with ExitStack() as stack:
         with writing_to(out):
@@ -37,12 +37,12 @@ def claimed(out: Location, kind: str, marker: str, leftovers: str) -> Iterator[N
             if is_new and isinstance(out, Path):
                 stack.callback(_remove_if_empty, out)
             try:
-                stack.enter_context(lock(out / _LOCK, wait=False))
+                held = stack.enter_context(lock(out / _LOCK, wait=False))
             except Timeout:
                 raise UserError(f"Another run is writing to {out}.") from None
         if isinstance(out, Path):
             stack.callback((out / _LOCK).unlink, missing_ok=True)
-        yield
+        yield held
 
 
 @contextmanager

@@ -5,24 +5,50 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from nextclick.errors import UserError
-from nextclick.storage.files import write_whole
+from nextclick.storage.errors import LockLost
+from nextclick.storage.files import Stamp, stamp_of, write_whole
 from nextclick.storage.paths import Location, Remote
 
 LEASE_SECONDS = 30.0
 
 
-def lock(path: Location, wait: bool = True) -> AbstractContextManager:
+class HeldLock(Protocol):
+    def check(self) -> None:
+        """Call this just before committing. It raises `LockLost` where another might hold the lock by now."""
+
+
+def lock(path: Location, wait: bool = True) -> AbstractContextManager[HeldLock]:
     """Without `wait`, a lock that has a living holder raises `filelock.Timeout`."""
-    return _leased(path, wait) if isinstance(path, Remote) else FileLock(path, blocking=wait)
+    return _leased(path, wait) if isinstance(path, Remote) else _locked(path, wait)
+
+
+@dataclass(frozen=True)
+class _LockFile:
+    path: Location
+    stamp: Stamp
+
+    def check(self) -> None:
+        now = stamp_of(self.path)
+        if not (now and self.stamp and now[0] == self.stamp[0]):
+            raise LockLost(f"The lock {self.path} was removed while it was held.")
 
 
 @contextmanager
-def _leased(folder: Remote, wait: bool) -> Iterator[None]:
+def _locked(path: Path, wait: bool) -> Iterator[HeldLock]:
+    with FileLock(path, blocking=wait):
+        yield _LockFile(path, stamp_of(path))
+
+
+@contextmanager
+def _leased(folder: Remote, wait: bool) -> Iterator[HeldLock]:
     """PyArrow has no conditional write. But of two who each write and then list, at least one sees the other."""
     ticket, released = folder / uuid4().hex, threading.Event()
 
@@ -40,7 +66,7 @@ def _leased(folder: Remote, wait: bool) -> Iterator[None]:
                 raise Timeout(str(folder))
             time.sleep(random.SystemRandom().uniform(0.05, 0.5))
         renewer.start()
-        yield
+        yield _LockFile(ticket, stamp_of(ticket))
     finally:
         released.set()
         if renewer.is_alive():

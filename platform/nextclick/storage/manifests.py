@@ -5,6 +5,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from nextclick.errors import UserError
+from nextclick.storage.errors import raise_if_transient
 from nextclick.storage.paths import Location
 
 Manifest = TypeVar("Manifest", bound=BaseModel)
@@ -22,6 +23,7 @@ def read_manifest(path: Location, schema: type[Manifest], newest_format: int) ->
             raise UserError(f"{path} has format {found}, and this nextclick reads up to {newest_format}: upgrade it.")
         return schema.model_validate_json(text)
     except OSError as error:
+        raise_if_transient(error, path)
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {UserError.of(error)}") from error

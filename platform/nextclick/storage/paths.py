@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, Literal, TypeAlias
 
 from nextclick.errors import UserError
+from nextclick.storage.errors import StorageUnavailable
 
 if TYPE_CHECKING:
     from pyarrow import fs
@@ -55,7 +56,7 @@ class Remote:
         try:
             return self.store.get_file_info(self.key)
         except OSError as error:
-            raise UserError(f"Cannot reach {self}: {error}") from error
+            raise StorageUnavailable(f"Cannot reach {self}: {error}") from error
 
     def exists(self) -> bool:
         return self.info().type.name != "NotFound"

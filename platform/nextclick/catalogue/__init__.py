@@ -1,0 +1,1 @@
+"""Reading a shop's product feed into an item table."""

@@ -1,0 +1,1 @@
+"""The item table that datasets, models, the server and batch scoring share."""
