@@ -19,6 +19,7 @@ from nextclick.evaluation.next_click import Examples
 from nextclick.evaluation.protocol import CUTOFFS
 from nextclick.recommender.card import ModelCard
 from nextclick.serving.server import running
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick_models.contract import Size
 from nextclick_models.registry import MODELS
@@ -48,7 +49,7 @@ def models(log: Path, scratch: Path, only: re.Pattern) -> None:
     peer = cache(lambda name: run_recbole(scratch, "--model", name, "--steps", 5))
 
     def time_model(name: str) -> None:
-        training = Training(Job(dataset, name, {}, refit=False))
+        training = Training(Job(dataset, name, {}, JobOptions(refit=False)))
         training.count("train")
         step, model = stepper(training), training.model
         theirs = peer(PEERS.get(name, "SRGNN")) if step else {}

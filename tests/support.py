@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from nextclick.datasets.folder import ITEMS, MANIFEST, PERIODS, USERS, Dataset, DatasetManifest, Period, Shard
 from nextclick.recommender.folder import load
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick_models.neural import NeuralSettings
 from nextclick_models.registry import model_type
@@ -82,7 +83,7 @@ def small_settings(name, **changes):
 
 
 def train_in_process(dataset, out, name, settings=None, **job):
-    training = Training(Job(dataset, name, small_settings(name) if settings is None else settings, **job))
+    training = Training(Job(dataset, name, small_settings(name) if settings is None else settings, JobOptions(**job)))
     training.publish(out, training.complete())
     return load(out)
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from nextclick.evaluation.next_click import Examples
 from nextclick.recommender.scoring import rank
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.reranking import LOSS_EXPONENT, fit_ranker
 from nextclick_models.contract import Size
@@ -141,7 +142,7 @@ def test_a_new_item_is_recommended_from_counts_alone(tmp_path):
 def test_the_ranker_finds_no_signal_in_random_clicks_unless_it_is_shown_its_targets(tmp_path):
     clicks = np.random.default_rng(0).integers(300, size=(5000, 3))
     dataset = write_dataset(tmp_path / "data", [list(map(sku, row)) for row in clicks], shard_sessions=5000)
-    job = Job(dataset, "two-stage", small_settings("two-stage", head=100, epochs=1), refit=False)
+    job = Job(dataset, "two-stage", small_settings("two-stage", head=100, epochs=1), JobOptions(refit=False))
 
     def ranker_loss(training):
         """In nats, so that guessing among 100 scores log(100)."""

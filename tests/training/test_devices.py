@@ -6,6 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from nextclick.training.devices import prefetched
 from nextclick.training.learners import Learner
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.team import Team
 from nextclick_models.mtd.model import Mtd
@@ -63,7 +64,7 @@ def test_no_step_reads_a_tensor_on_the_host(dataset, name, changes, monkeypatch)
     monkeypatch.setattr(Learner, "step", watched)
     monkeypatch.setattr(Mtd, "draw_neighbourhoods", on_the_host)
     settings = small_settings(name, epochs=1, min_steps=2, **changes)
-    assert Training(Job(dataset, name, settings, refit=False)).complete().epochs
+    assert Training(Job(dataset, name, settings, JobOptions(refit=False))).complete().epochs
     assert reads.found == set()
 
 
@@ -85,7 +86,7 @@ def test_a_gpu_takes_the_steps_of_a_cpu(dataset, name):
     without_chance |= {"gag": {"user_dropout": 0}, "narm": {"output_dropout": 0}, "mtd": {"graph_rounds": 0}}.get(
         name, {}
     )
-    job = Job(dataset, name, small_settings(name, **without_chance), refit=False)
+    job = Job(dataset, name, small_settings(name, **without_chance), JobOptions(refit=False))
     cpu, gpu = (Training(job, Team(device=torch.device(device))).complete() for device in ("cpu", "cuda"))
     assert gpu.epochs[0].loss == pytest.approx(cpu.epochs[0].loss, rel=0.01)
 

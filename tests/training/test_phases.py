@@ -7,6 +7,7 @@ import torch
 from nextclick.errors import UserError
 from nextclick.training.learners import Learner
 from nextclick.training.loop import Course, Run, fit
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.recipes import resolve_settings
 from nextclick.training.team import Team
@@ -106,7 +107,7 @@ def test_gag_tells_users_apart_and_answers_strangers(tmp_path):
 
 
 def test_mtds_graph_has_the_training_periods_transitions_alone(dataset):
-    training = Training(Job(dataset, "mtd", small_settings("mtd", epochs=1), refit=False))
+    training = Training(Job(dataset, "mtd", small_settings("mtd", epochs=1), JobOptions(refit=False)))
     training.complete()
     ids = dataset.item_ids().to_pylist()
     edges = {(int(ids[edge >> 32]), int(ids[edge & 0xFFFFFFFF])) for edge in training.model.edges.tolist()}

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import distributed, multiprocessing
 
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.team import Team
 from support import cycle_sessions, small_settings, write_dataset
@@ -28,7 +29,7 @@ def work(rank, dataset, folder):
     distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     team = Team.joined(torch.device("cpu"))
     for label, (name, settings) in JOBS.items():
-        training = Training(Job(dataset, name, settings, refit="step" not in label), team)
+        training = Training(Job(dataset, name, settings, JobOptions(refit="step" not in label)), team)
         training.complete()
         torch.save(training.model.state_dict(), folder / f"{label}-{rank}")
     distributed.destroy_process_group()
@@ -60,7 +61,7 @@ def test_all_workers_end_with_the_same_model(trained, label):
 
 @pytest.mark.parametrize("label", ["one full step", "one sampled step"])
 def test_two_workers_take_the_step_that_one_would(trained, label):
-    alone, together = Training(Job(trained[0], *JOBS[label], refit=False)), trained[1][label][0]
+    alone, together = Training(Job(trained[0], *JOBS[label], JobOptions(refit=False))), trained[1][label][0]
     alone.complete()
     for name in ("table", "squared_gradients"):
         torch.testing.assert_close(together[name], getattr(alone.model, name), rtol=1e-2, atol=1e-4 * (name == "table"))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from nextclick.errors import UserError
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job
 from nextclick.training.workspace import workspace
 from support import cycle_sessions, write_dataset
@@ -21,7 +22,7 @@ def interrupted(tmp_path):
 def test_only_the_same_job_resumes_and_a_refusal_keeps_the_checkpoint(interrupted):
     out, job = interrupted
     with pytest.raises(UserError, match="differs in seed, dim"), workspace(out, resume=True) as space:
-        space.begin(replace(job, seed=1, settings={"dim": 9}))
+        space.begin(replace(job, options=JobOptions(seed=1), settings={"dim": 9}))
     with workspace(out, resume=True) as space:
         space.begin(job)
         assert space.checkpoint.read_text() == "epoch 3"

@@ -21,6 +21,7 @@ from nextclick.recommender.versions import REPORT
 from nextclick.storage.files import write_whole
 from nextclick.storage.folders import claimed, scratch_folder
 from nextclick.storage.paths import Location, PathLike, locate
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job
 from nextclick.training.progress import Progress
 from nextclick_models.registry import DEFAULT_MODEL
@@ -53,7 +54,10 @@ def compare(
         if not dataset.examples("test"):
             raise UserError("There is nothing to compare on: the test period is empty.")
         watcher(Progress(activity="train"))
-        jobs = {e.label: (Job(dataset, e.model, e.settings, seed), folder / TRAINED / e.folder_name) for e in entries}
+        jobs = {
+            e.label: (Job(dataset, e.model, e.settings, JobOptions(seed=seed)), folder / TRAINED / e.folder_name)
+            for e in entries
+        }
         failures = dict(zip(jobs, train_side_by_side(jobs, watcher), strict=True))
         trained = {label: own for label, (_, own) in jobs.items() if not failures[label]}
         if trained:

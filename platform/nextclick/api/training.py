@@ -13,6 +13,7 @@ from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import REPORT
 from nextclick.storage.paths import Location, PathLike, locate
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job
 from nextclick.training.progress import Progress, Watcher
 from nextclick.training.recipes import resolve_settings
@@ -50,7 +51,7 @@ def train(
         workspace(folder, resume) as work,
         set_up(obtain, folder, work.scratch, address, progress, workers) as (dataset, watcher),
     ):
-        job = Job(dataset, model, chosen, seed, refit, work.checkpoint)
+        job = Job(dataset, model, chosen, JobOptions(seed=seed, refit=refit), work.checkpoint)
         work.begin(job)
         return train_and_report(job, name_of(source), folder, workers, watcher)
 
@@ -60,6 +61,6 @@ def train_and_report(job: Job, data: str, out: Location, workers: int, watcher: 
     recommender, dataset = load(out), job.dataset
     if recommender.card.test:
         watcher(Progress(activity="write the report"))
-        beside = [] if dataset.manifest.unordered or job.model == BASELINE else [baseline(dataset, job.refit)]
+        beside = [] if dataset.manifest.unordered or job.model == BASELINE else [baseline(dataset, job.options.refit)]
         write_report(out / REPORT, Comparison.of(data, dataset, [published(job.model, out, recommender), *beside]))
     return recommender

@@ -17,6 +17,7 @@ from nextclick.logs.sources import Source
 from nextclick.storage.files import write_whole
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import PathLike, locate
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job
 from nextclick.training.recipes import resolve_settings
 from nextclick.training.workspace import workspace
@@ -65,7 +66,7 @@ def tune(
             raise UserError(
                 f"Tuning needs {_FEWEST_EXAMPLES} validation examples to choose by, and there are {examples}."
             )
-        job = Job(dataset, model, base, seed, refit)
+        job = Job(dataset, model, base, JobOptions(seed=seed, refit=refit))
         work.begin(job, searched)
         sweep = Sweep(data=name_of(source), model=model, settings=base)
         if resume:

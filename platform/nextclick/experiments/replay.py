@@ -19,6 +19,7 @@ from nextclick.online.options import Strategy, UpdateOptions
 from nextclick.online.update import State, update
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job
 from nextclick.training.progress import Progress, Watcher
 from nextclick.training.relay import relayed
@@ -90,7 +91,8 @@ def replay_on_ray(
     periods = dataset.manifest.periods | {"test": dataset.manifest.periods["test"].model_copy(update={"shards": []})}
     offline = replace(dataset, manifest=dataset.manifest.model_copy(update={"periods": periods}))
     jobs = {
-        f"seed {seed}": (Job(offline, entry.model, entry.settings, seed), scratch / str(seed)) for seed in range(seeds)
+        f"seed {seed}": (Job(offline, entry.model, entry.settings, JobOptions(seed=seed)), scratch / str(seed))
+        for seed in range(seeds)
     }
     if failure := next(filter(None, train_side_by_side(jobs, watcher)), None):
         raise failure

@@ -18,6 +18,7 @@ from nextclick.runtime.rendezvous import own_device
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
+from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.progress import Progress, Watcher
 from nextclick.training.relay import relayed
@@ -47,7 +48,7 @@ def published(label: str, folder: Location, recommender: Recommender) -> Scored:
 def baseline(dataset: Dataset, refit: bool) -> Scored:
     """It only counts, a shard at a time, which is quicker than starting a worker."""
     with torch.random.fork_rng(devices=[]):
-        training = Training(Job(dataset, BASELINE, {}, refit=refit))
+        training = Training(Job(dataset, BASELINE, {}, JobOptions(refit=refit)))
         card = training.complete()
     assert training.breakdown
     items, users = (Vocabulary(ids.to_pylist()) for ids in training.ids())

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -24,6 +24,7 @@ from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.courses import next_item_course, pair_course
 from nextclick.training.loop import Run, fit
 from nextclick.training.next_item import next_item_learner
+from nextclick.training.options import JobOptions
 from nextclick.training.pairs import PairLearner
 from nextclick.training.profile import profile
 from nextclick.training.progress import Progress, Watcher, ignore
@@ -46,8 +47,7 @@ class Job:
     dataset: Dataset
     model: str
     settings: dict[str, Any]
-    seed: int = 0
-    refit: bool = True
+    options: JobOptions = field(default_factory=JobOptions)
     checkpoint: Location | None = None  # resumed from, if it exists
 
 
@@ -59,17 +59,20 @@ class Training:
     ) -> None:
         self.job, self.feed, self.periods = job, feed, job.dataset.manifest.periods
         self.team = team or Team()
-        torch.manual_seed(job.seed)
+        torch.manual_seed(job.options.seed)
         kind = model_type(job.model)
         settings = kind.settings_type.model_validate(job.settings).adapted(profile(job.dataset))
         self.model = kind(settings).to(self.team.device).eval()
-        self.run = Run(self.model, job.seed, self.team, watcher, job.checkpoint)
+        self.run = Run(self.model, job.options.seed, self.team, watcher, job.checkpoint)
         if job.checkpoint and job.checkpoint.exists():
             self.run.state = Checkpoint.read(job.checkpoint)
             self.model.restore(self.run.state.model)
             self.run.state.model = {}
         later: list[PeriodName] = ["validation"] if job.dataset.manifest.test_is_separate else ["validation", "test"]
-        self.learned: list[PeriodName] = ["train", *(name for name in later if job.refit and self.periods[name].shards)]
+        self.learned: list[PeriodName] = [
+            "train",
+            *(name for name in later if job.options.refit and self.periods[name].shards),
+        ]
 
     def complete(self) -> ModelCard:
         record, phases = self.run.state.record, self._phases()
@@ -81,7 +84,7 @@ class Training:
         return ModelCard(
             model=self.job.model,
             settings=self.model.settings.model_dump(),
-            seed=self.job.seed,
+            seed=self.job.options.seed,
             workers=self.team.size,
             dataset=self.job.dataset.manifest.fingerprint,
             unordered=self.job.dataset.manifest.unordered,

@@ -43,7 +43,7 @@ class Workspace:
     def begin(self, job: Job, search: Mapping[str, object] | None = None) -> None:
         """Note what the run is, or check that it is the one being resumed."""
         note = self.path / "job.json"
-        identity = {"data": job.dataset.manifest.fingerprint, "model": job.model, "seed": job.seed, "refit": job.refit}
+        identity = {"data": job.dataset.manifest.fingerprint, "model": job.model, **job.options.model_dump()}
         identity = json.loads(json.dumps(identity | job.settings | {"search space": search}))
         if not self.resume:
             self.forget()

@@ -173,7 +173,7 @@ def run_sweep(
     capacity = Capacity.of_ray()
     at_once = max(1, min(budget.trials - len(sweep.trials), capacity.room(gpu_share) // workers))
     share, stops = capacity.share(at_once * workers, gpu_share), Mailbox()
-    search = _Search(sweep.model_copy(update={"at_once": at_once}), space, budget, job.seed, path, watcher)
+    search = _Search(sweep.model_copy(update={"at_once": at_once}), space, budget, job.options.seed, path, watcher)
     # Ray Train asks for a team's resources itself, but Tune refuses a trial that asks for nothing.
     resources = {"CPU": share.cpus, "GPU": share.gpus} if workers == 1 else {"memory": 1.0}
     run = partial(trainable, job, workers, share, stops)
