@@ -9,9 +9,7 @@ import pytest
 
 import nextclick
 from nextclick.datasets.folder import PERIODS, Dataset
-from nextclick.online.learner import Learner
-from nextclick.online.options import OnlineOptions
-from nextclick.recommender.versions import read_current
+from online_support import learner_of, position_of
 from support import stored, train_in_process
 
 
@@ -40,6 +38,12 @@ def test_the_event_log_is_whole_and_learning_goes_on(old):
     nextclick.export_events(old / "model", old / "events.parquet")
     events = pd.read_parquet(old / "events.parquet")
     assert events[["session_id", "item_id"]].to_numpy().tolist() == expected(old, "events")
-    assert 0 < read_current(old / "model").learning.position < len(events)
-    Learner(old / "model", OnlineOptions()).step()
-    assert read_current(old / "model").learning.position == len(events)
+    assert set(events.event_type) == {"view"}
+    learner, before = learner_of(old / "model", new_item_sessions=1), nextclick.load(old / "model")
+    waiting = len(events) - position_of(learner)
+    assert 0 < waiting < len(events)
+    learner.step()
+    assert position_of(learner) == len(events)
+    assert nextclick.load(old / "model").model.clicks.sum() - before.model.clicks.sum() == waiting
+    nextclick.export_events(old / "model", old / "migrated.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(old / "migrated.parquet"), events)

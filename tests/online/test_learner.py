@@ -1,7 +1,5 @@
 """The learner, on a real event log and model folder, without Ray."""
 
-import shutil
-import sqlite3
 from datetime import datetime, timedelta
 from itertools import count
 from time import time
@@ -13,48 +11,22 @@ import torch
 
 import nextclick
 from nextclick.errors import UserError
-from nextclick.online.events import Event, EventLog
-from nextclick.online.learner import Learner
+from nextclick.online.events import Event
 from nextclick.online.options import OnlineOptions
 from nextclick.online.pruning import surplus
+from nextclick.online.writer import EventWriter
 from nextclick.recommender.versions import cards, read_current
 from nextclick_models.contract import Size
 from nextclick_models.registry import MODELS, model_type
 from nextclick_models.sessions import Sessions
+from online_support import learner_of, position_of, post, store
 from support import CYCLE, cycle_sessions, publish_small_model, sku, small_settings, train_in_process, write_dataset
-
-NUMBERS = count()
-
-
-def post(learner, sessions, user=None):
-    events = []
-    for session in sessions:
-        name = str(next(NUMBERS))
-        events += [Event(name, item, None, user, time(), time()) for item in session]
-    learner.log.append([events])
-    return len(events)
-
-
-def learner_of(folder, **options):
-    return Learner(folder, OnlineOptions(**options))
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
-    publish_small_model(folder, "two-stage")
-    return folder
-
-
-@pytest.fixture
-def folder(trained, tmp_path):
-    return shutil.copytree(trained, tmp_path / "model")
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_learns_a_new_item_or_says_that_it_cannot(name, tmp_path):
     before, learner = publish_small_model(tmp_path, name), learner_of(tmp_path)
-    posted = post(learner, [["010", "new"]] * 120 + cycle_sessions(50, seed=1), "newcomer")
+    posted = post(learner, [["010", "new"]] * 120) + post(learner, cycle_sessions(20, seed=1), "newcomer")
     if name in ("dgcn-hn", "lightgcn"):
         with pytest.raises(UserError, match=f"{name} cannot learn online"):
             learner.step()
@@ -72,9 +44,11 @@ def test_a_table_in_the_optimiser_grows_with_its_moments(tmp_path):
     settings = small_settings("gag", loss="full", item_learning_rate=None, update_epochs=1)
     train_in_process(write_dataset(tmp_path / "data", cycle_sessions()), tmp_path / "m", "gag", settings)
     for update in (1, 2):
-        post(learner := learner_of(tmp_path / "m"), [["010", f"new {update}"]] * 5, f"user {update}")
+        post(
+            learner := learner_of(tmp_path / "m", new_item_sessions=1), [["010", f"new {update}"]] * 5, f"user {update}"
+        )
         learner.step()
-    moments = learner.state(read_current(tmp_path / "m")).moments
+    moments = learner.state().moments
     assert {(CYCLE + 2, 24), (3, 24)} <= {value.shape for value in moments.values()}
     assert {int(value) for name, value in moments.items() if name.endswith("step")} == {2}
 
@@ -108,12 +82,12 @@ def test_sessions_that_arrive_a_click_at_a_time_count_as_whole_ones_do(name):
 
 
 def test_late_and_out_of_order_events_find_their_place(folder):
-    learner = learner_of(folder, reservoir_size=50_000)
+    learner = learner_of(folder, reservoir_size=50_000, new_item_sessions=1)
     for clicks in [("c", 3), ("a", 1)], [("b", 2), ("d", 4)]:
-        learner.log.append([[Event("s", item, None, None, at, time()) for item, at in clicks]])
+        store(learner, [Event("s", item, None, None, at, time()) for item, at in clicks])
         learner.step()
-    state = learner.state(read_current(folder))
-    examples = {("".join(row["items"]), row["target"]) for row in state.reservoir.examples.to_pylist()}
+    state = learner.state()
+    examples = {("".join(items[:-1]), items[-1]) for items in state.reservoir.examples["item"].to_pylist()}
     assert {pair for pair in examples if pair[1].isalpha()} == {("a", "c"), ("a", "b"), ("abc", "d")}
     assert state.recommender.model.clicks[CYCLE:].tolist() == [1] * 4
 
@@ -134,13 +108,13 @@ def test_a_bad_update_is_not_published_but_its_events_are_consumed_and_kept(rate
     dataset = write_dataset(tmp_path / "data", cycle_sessions())
     train_in_process(dataset, tmp_path / "m", "stamp", small_settings("stamp", update_rate=rate), refit=False)
     learner = learner_of(tmp_path / "m")
-    seen = learner.state(read_current(tmp_path / "m")).reservoir.seen
+    seen = learner.state().reservoir.seen
     posted = post(learner, cycle_sessions(sessions, seed=2))
     learner.step()
     current = read_current(tmp_path / "m")
-    assert (current.version, current.learning.position, current.learning.rejected_updates) == (1, posted, 1)
+    assert (current.version, position_of(learner), current.learning.rejected_updates) == (1, posted, 1)
     assert reason in current.learning.last_rejection
-    assert learner_of(tmp_path / "m").state(current).reservoir.seen == seen + posted - sessions
+    assert learner_of(tmp_path / "m").state().reservoir.seen == seen + posted - sessions
     assert nextclick.export_events(tmp_path / "m", tmp_path / "events.parquet") == posted
 
 
@@ -152,11 +126,11 @@ def test_a_rollback_holds_even_in_the_middle_of_an_update(folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("nextclick.online.learner._with_ranks", lambda *_: nextclick.rollback(folder) and None)
         learner.step()
-    assert (read_current(folder).version, read_current(folder).learning.position) == (1, 20)
+    assert (read_current(folder).version, position_of(learner)) == (1, 20)
     learner.step()
     model = nextclick.load(folder)
     assert (model.version, model.card.previous, model.items.ids[CYCLE:]) == (3, 1, ["good"])
-    assert "bad" in learner.state(read_current(folder)).reservoir.examples["target"].to_pylist()
+    assert ["010", "bad"] in learner.state().reservoir.examples["item"].to_pylist()
 
 
 @pytest.mark.parametrize("surviving_writes", range(8))
@@ -188,7 +162,7 @@ def test_old_updates_and_learned_events_are_pruned(tmp_path):
     assert {1, 2, 8, 9} <= set(cards(tmp_path))
     assert len(cards(tmp_path)) <= 5  # an hour may have begun meanwhile
     post(learner, [["unlearned"] * 7])
-    learner.log.prune(16, 1, 0)
+    EventWriter(tmp_path, OnlineOptions(keep_events=1), background=False).prune()
     nextclick.export_events(tmp_path, tmp_path / "events.parquet")
     assert pd.read_parquet(tmp_path / "events.parquet").item_id.tolist() == ["unlearned"] * 7
 
@@ -206,22 +180,3 @@ def test_an_update_is_due_after_so_many_events_or_so_long(folder):
     post(learner_of(folder), [["001", "002"]])
     options = [{}, {"update_events": 2}, {"update_seconds": 1e-9}]
     assert [learner_of(folder, **own).is_due() for own in options] == [False, True, True]
-
-
-def test_a_new_log_is_read_from_its_start(folder, tmp_path):
-    for name in "ab":
-        post(learner := learner_of(folder, event_log=tmp_path / name), [["001", name]])
-        learner.step()
-    assert nextclick.load(folder).items.ids[CYCLE:] == ["a", "b"]
-
-
-def test_the_log_counts_an_id_once_stores_all_or_nothing_and_knows_its_format(tmp_path):
-    log, event = EventLog(tmp_path / "log"), Event("s", "i", "e", None, 0, 0)
-    assert log.append([[event, event], [event, *[event._replace(event_id=None)] * 2], []]) == [1, 2, 0]
-    log._database.execute("PRAGMA max_page_count = 10")
-    with pytest.raises(sqlite3.OperationalError, match="full"):
-        log.append([[event._replace(event_id="lost")], [event._replace(event_id=None, item_id="x" * 2000)] * 99])
-    assert (log.append([[event._replace(event_id="lost")]]), log.last_position()) == ([1], 4)
-    log._database.execute("PRAGMA user_version = 2")
-    with pytest.raises(UserError, match=r"format 2.*upgrade"):
-        EventLog(tmp_path / "log")

@@ -11,8 +11,7 @@ from nextclick.online.window import choose_window
 from nextclick.training.reservoir import Reservoir
 from nextclick_models.contract import Size
 from nextclick_models.gru import Gru, GruSettings
-from nextclick_models.sessions import Prefixes, Sessions
-from support import write_dataset
+from nextclick_models.sessions import Sessions
 
 WEIGHTS = np.array([9, 1, 2, 3, 4], np.float32)
 
@@ -61,13 +60,14 @@ def test_how_often_each_candidate_enters_the_window(strategy, size, expected):
     assert np.bincount(np.concatenate(windows), minlength=5) / 5000 == pytest.approx(expected, abs=0.02)
 
 
-def test_the_reservoir_is_uniform_over_all_that_it_was_offered(tmp_path):
-    empty = Reservoir.of_dataset(write_dataset(tmp_path / "data", [["a"]] * 10), ["train"], 0)
+def test_the_reservoir_is_uniform_over_all_that_it_was_offered():
+    empty = Reservoir.empty()
     random, ids, kept = np.random.default_rng(0), pa.array(map(str, range(20))), Counter()
     for _ in range(1000):
         reservoir = empty
         for targets in np.split(np.arange(20), [3, 4, 12]):
-            reservoir = reservoir.offered(Prefixes.of([[0]] * len(targets)), targets, ids, ids, 5, random)
-        assert (len(set(reservoir.examples["target"].to_pylist())), reservoir.seen) == (5, 20)
-        kept.update(reservoir.examples["target"].to_pylist())
+            reservoir = reservoir.offered(Sessions.of([[0, target] for target in targets]), ids, ids, 5, random)
+        held = [target for _, target in reservoir.examples["item"].to_pylist()]
+        assert (len(set(held)), reservoir.seen) == (5, 20)
+        kept.update(held)
     assert [kept[str(n)] / 1000 for n in range(20)] == pytest.approx([0.25] * 20, abs=0.045)

@@ -5,15 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from nextclick.evaluation.metrics import Tally
-from nextclick.evaluation.protocol import BATCH
+from nextclick.evaluation.ranks import ranks_of
+from nextclick.evaluation.ranks import reciprocals as reciprocals
 from nextclick.recommender.recommender import Recommender
-from nextclick.recommender.scoring import rank
 from nextclick.recommender.vocabulary import Vocabulary
-from nextclick_models.contract import Model
-from nextclick_models.sessions import UNKNOWN, Ints, Prefixes, Sessions
-
-CUTOFF = 20
+from nextclick_models.sessions import UNKNOWN, Ints, Sessions
 
 
 @dataclass(frozen=True)
@@ -40,14 +36,3 @@ class Arrivals:
         prefixes, targets = self.translated(recommender.items, recommender.users).examples()
         rows = slice(0, None, len(targets) // at_most + 1 if at_most else 1)
         return ranks_of(recommender.model, prefixes[rows], targets[rows])
-
-
-def ranks_of(model: Model, prefixes: Prefixes, targets: Ints) -> Ints:
-    """Under the usual protocol; 0 beyond the cut-off."""
-    tally, batches = Tally.empty(CUTOFF, model.item_count), (slice(n, n + BATCH) for n in range(0, len(targets), BATCH))
-    ranks = [tally.add(rank(model, prefixes[rows], CUTOFF + 1), targets[rows]) for rows in batches]
-    return np.concatenate([np.zeros(0, np.int64), *ranks])
-
-
-def reciprocals(ranks: Ints) -> np.ndarray:
-    return (ranks > 0) / np.maximum(ranks, 1)

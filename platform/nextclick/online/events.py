@@ -1,32 +1,18 @@
-"""The event log: SQLite, with each commit synced to disk."""
+"""The event log, a SQLite database, as its readers see it."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from itertools import starmap
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextclick.errors import UserError
-from nextclick.recommender.versions import ONLINE
+from nextclick.recommender.versions import ONLINE, Position
 from nextclick.storage.paths import Location, PathLike, locate
-from nextclick_models.clicks import Kind
+from nextclick_models.clicks import CLICK_KINDS, Kind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BUSY_SECONDS = 10
-_ROWS_AT_ONCE = 5000  # so that pruning never keeps writers waiting long
-_TABLES = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS identity AS SELECT lower(hex(randomblob(16))) AS name;
-CREATE TABLE IF NOT EXISTS events (
-    position INTEGER PRIMARY KEY,
-    session_id TEXT NOT NULL, item_id TEXT NOT NULL, event_id TEXT, user_id TEXT,
-    time REAL NOT NULL, received REAL NOT NULL
-);
-CREATE UNIQUE INDEX IF NOT EXISTS by_event ON events (event_id) WHERE event_id IS NOT NULL;
-CREATE INDEX IF NOT EXISTS by_session ON events (session_id);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_IS_CLICK = f"kind IN ({', '.join(str(int(kind)) for kind in CLICK_KINDS)})"
 
 
 class Event(NamedTuple):
@@ -40,7 +26,9 @@ class Event(NamedTuple):
     value: float | None = None  # of a purchase
 
 
-_COLUMNS = ", ".join(Event._fields[:6])
+Events = dict[int, Event]  # by their positions in the log
+
+COLUMNS = ", ".join(Event._fields)
 
 
 def log_path(model: Location, chosen: PathLike | None) -> Path:
@@ -50,76 +38,86 @@ def log_path(model: Location, chosen: PathLike | None) -> Path:
     return path
 
 
+def inode_of(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
 class EventLog:
-    """Positions count from 1, without gaps, in the order of arrival. The last event is never deleted."""
+    """A read-only connection. Positions count from 1 in the order of arrival, and the last event is never deleted."""
+
+    _mode = "ro"
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
-            found = self._one("PRAGMA user_version")
+            uri = f"{path.absolute().as_uri()}?mode={self._mode}"
+            self._database = sqlite3.connect(uri, _BUSY_SECONDS, check_same_thread=False, uri=True)
+            self._inode = inode_of(path)
+            found = self._value("PRAGMA user_version")
             if found > FORMAT_VERSION:
                 raise UserError(
                     f"{path} has format {found}, and this nextclick reads up to {FORMAT_VERSION}: upgrade it."
                 )
-            if not found and self._one(
-                "SELECT count(*) FROM sqlite_master WHERE tbl_name NOT IN ('identity', 'events')"
-            ):
+            if not found and self._value("SELECT count(*) FROM sqlite_master"):
                 raise UserError(f"{path} is a database, but not an event log.")
-            self._database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + _TABLES * (not found)
-            )
-            self.identity = str(self._one("SELECT name FROM identity"))
+            self._adapt(found)
+            self.identity: str = self._value("SELECT name FROM identity")
         except (OSError, sqlite3.Error) as error:
             raise UserError(f"Cannot open the event log {path}: {error}.") from error
+
+    def _adapt(self, format_version: int) -> None:
+        """Format 1 has views alone. A temporary view hides the table of its name, and changes no file."""
+        if format_version == 1:
+            self._database.execute(
+                f"CREATE TEMP VIEW events AS SELECT *, {int(Kind.VIEW)} AS kind, NULL AS value FROM main.events"
+            )
 
     def close(self) -> None:
         self._database.close()
 
-    def append(self, requests: Sequence[Sequence[Event]]) -> list[int]:
-        """Stores all or nothing. Returns how many events of each request were not duplicates."""
-        insert = f"INSERT INTO events ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        with self._database:
-            return [self._database.executemany(insert, [event[:6] for event in events]).rowcount for events in requests]
+    def is_in_place(self) -> bool:
+        """An open file can be used long after it has been deleted or replaced."""
+        return inode_of(self.path) == self._inode
 
     def last_position(self) -> int:
-        return self._one("SELECT coalesce(max(position), 0) FROM events")
+        return self._value("SELECT coalesce(max(position), 0) FROM events")
 
-    def extent(self) -> tuple[int, str]:
-        return self.last_position(), self.identity
+    def locate(self, position: Position) -> int:
+        """Where a consumer stands. A log that was restored from a backup has since given its number to a later event."""
+        if position.received is None:
+            return min(position.number, self.last_position())
+        query = "SELECT position FROM events WHERE position <= ? AND received <= ? ORDER BY position DESC LIMIT 1"
+        if found := self._database.execute(query, (position.number, position.received)).fetchall():
+            return found[0][0]
+        return self._value("SELECT coalesce(min(position), 1) - 1 FROM events")
 
-    def after(self, position: int, count: int) -> list[Event]:
+    def after(self, position: int, count: int) -> Events:
         return self._events("position > ? ORDER BY position LIMIT ?", position, count)
 
-    def of_session(self, session_id: str, position: int, count: int) -> list[Event]:
-        """Its latest events up to a position, oldest first."""
-        return self._events(
-            "session_id = ? AND position <= ? ORDER BY position DESC LIMIT ?", session_id, position, count
-        )[::-1]
+    def at(self, positions: Iterable[int]) -> Events:
+        return {number: event for own in positions for number, event in self._events("position = ?", own).items()}
 
-    def all(self, count: int) -> Iterator[list[Event]]:
-        """Of one moment, `count` at a time."""
-        cursor = self._database.execute(f"SELECT {_COLUMNS} FROM events ORDER BY position")
-        while rows := cursor.fetchmany(count):
-            yield [Event(*row) for row in rows]
+    def latest_clicks(self, column: str, ids: Iterable[str], position: int, count: int) -> Events:
+        """Of each of these sessions or users, up to a position."""
+        condition = f"{column} = ? AND position <= ? AND {_IS_CLICK} ORDER BY position DESC LIMIT ?"
+        clicks: Events = {}
+        for one in ids:
+            clicks.update(self._events(condition, one, position, count))
+        return clicks
 
-    def prune(self, learned: int, keep_events: int, keep_since: float) -> None:
-        last = self.last_position()
-        oldest = "SELECT position FROM events WHERE position <= :learned ORDER BY position LIMIT :count"
-        delete = f"DELETE FROM events WHERE position IN ({oldest}) AND (position <= :surplus OR received < :since)"
-        limits = {
-            "learned": min(learned, last - 1),
-            "count": _ROWS_AT_ONCE,
-            "surplus": last - keep_events,
-            "since": keep_since,
-        }
-        deleted = _ROWS_AT_ONCE
-        while deleted == _ROWS_AT_ONCE:
-            with self._database:
-                deleted = self._database.execute(delete, limits).rowcount
+    def batches(self, size: int, since: float) -> Iterator[list[Event]]:
+        """The events of one moment, from the time `since` on."""
+        cursor = self._database.execute(f"SELECT {COLUMNS} FROM events WHERE time >= ? ORDER BY position", (since,))
+        while rows := cursor.fetchmany(size):
+            yield list(map(Event._make, rows))
 
-    def _events(self, condition: str, *values: object) -> list[Event]:
-        return list(starmap(Event, self._database.execute(f"SELECT {_COLUMNS} FROM events WHERE {condition}", values)))
+    def _events(self, condition: str, *values: object) -> Events:
+        rows = self._database.execute(f"SELECT position, {COLUMNS} FROM events WHERE {condition}", values)
+        return {row[0]: Event._make(row[1:]) for row in rows}
 
-    def _one(self, query: str) -> int:
-        return self._database.execute(query).fetchall()[0][0]
+    def _value(self, query: str, *values: object) -> Any:
+        return self._database.execute(query, values).fetchall()[0][0]

@@ -1,14 +1,11 @@
 """Whether an updated model may be published."""
 
-import numpy as np
-
-from nextclick.online.arrivals import ranks_of
+from nextclick.evaluation.ranks import gains, paired_fall, ranks_of
 from nextclick_models.contract import Model
 from nextclick_models.sessions import Ints, Prefixes
 
 RECENT_TOLERANCE = 0.05
 HISTORY_TOLERANCE = 0.2  # the old model has learned those very examples, and tastes do change
-_STANDARD_ERRORS = 3
 _MIN_EXAMPLES = 20
 
 
@@ -26,11 +23,6 @@ def require_no_worse(old: Model, new: Model, prefixes: Prefixes, targets: Ints, 
     """Clearly worse is a fall in NDCG@20 by more than this share of it, beyond what chance would explain."""
     if len(targets) < _MIN_EXAMPLES:
         return
-    before, after = (_gains(ranks_of(model, prefixes, targets)) for model in (old, new))
-    falls = before - after
-    if falls.mean() - _STANDARD_ERRORS * falls.std(ddof=1) / len(falls) ** 0.5 > tolerance * before.mean():
-        raise Rejection(f"NDCG@20 on {len(falls):,} {on} fell from {before.mean():.1%} to {after.mean():.1%}")
-
-
-def _gains(ranks: Ints) -> np.ndarray:
-    return (ranks > 0) / np.log2(np.maximum(ranks, 1) + 1)
+    before, after = (gains(ranks_of(model, prefixes, targets)) for model in (old, new))
+    if paired_fall(before, after) > tolerance * before.mean():
+        raise Rejection(f"NDCG@20 on {len(targets):,} {on} fell from {before.mean():.1%} to {after.mean():.1%}")

@@ -1,123 +1,173 @@
 """Consuming the event log, one committed update at a time."""
 
 import time
-from dataclasses import replace
-from operator import attrgetter
+from collections.abc import Collection
+from dataclasses import dataclass
 from uuid import uuid4
 
-import numpy as np
-import pyarrow as pa
 from safetensors.torch import save
 
-from nextclick.online.arrivals import Arrivals, reciprocals
-from nextclick.online.events import Event, EventLog, log_path
+from nextclick.evaluation.ranks import reciprocals
+from nextclick.online.events import EventLog, Events, log_path
 from nextclick.online.options import OnlineOptions
 from nextclick.online.pruning import prune_folder
+from nextclick.online.selection import Selection, Selector
 from nextclick.online.update import MOMENTS, State, update
+from nextclick.online.waiting import WaitingClicks
+from nextclick.online.writable import WritableLog
 from nextclick.recommender.card import ModelCard
-from nextclick.recommender.folder import commit_version, version_files
-from nextclick.recommender.versions import ONLINE, Current, Learning, LiveAccuracy, locked, read_current, write_current
+from nextclick.recommender.folder import version_files, write_version
+from nextclick.recommender.versions import (
+    ONLINE,
+    Current,
+    LiveAccuracy,
+    Position,
+    locked,
+    read_card,
+    read_current,
+    version_folder,
+    write_current,
+)
 from nextclick.storage.files import write_whole
+from nextclick.storage.locks import HeldLock
 from nextclick.storage.paths import Location
+from nextclick.training.coverage import COVERAGE, Coverage
 from nextclick.training.reservoir import RESERVOIR
-from nextclick_models.clicks import Clicks
-from nextclick_models.sessions import Ints, Sessions, offsets_of
+from nextclick_models.sessions import Ints
 
 _MOST_EVENTS = 200_000  # in one update
-_CONTEXT_CLICKS = 50
 _ACCURACY_EXAMPLES = 5000
 
 
-class Learner:
+def check_can_learn(model: Location, options: OnlineOptions) -> None:
+    """Bad files fail here, in plain words. It also makes the event log, or migrates it."""
+    State.open(model, read_current(model).version)
+    WritableLog(log_path(model, options.event_log)).close()
+
+
+@dataclass(frozen=True)
+class _Head:
+    """What is current. The card tells apart two folders that were swapped and have equal numbers."""
+
+    current: Current
+    card: ModelCard
+
+    @classmethod
+    def of(cls, folder: Location) -> "_Head":
+        current = read_current(folder)
+        return cls(current, read_card(folder, current.version))
+
+
+class OnlineLearner:
     """It keeps nothing but a cache: each step starts from current.json and ends by replacing it."""
 
     def __init__(self, folder: Location, options: OnlineOptions) -> None:
         self.folder, self.options = folder, options
         self.log = EventLog(log_path(folder, options.event_log))
-        self._cached: tuple[Current, State] | None = None
+        self.listed: Collection[str] = ()  # the ids of the catalogue that is being served
+        self._cached: tuple[_Head, State] | None = None
 
     def is_due(self) -> bool:
-        position = read_current(self.folder).learning.within(self.log.identity).position
-        waiting = self.log.last_position() - position
-        return waiting > 0 and (
-            waiting >= self.options.update_events
-            or time.time() - self.log.after(position, 1)[0].received >= self.options.update_seconds
-        )
+        position = self._position(read_current(self.folder))
+        if not (next_events := self.log.after(position, 1)):
+            return False
+        (oldest,) = next_events.values()
+        is_many = self.log.last_position() - position >= self.options.update_events
+        return is_many or time.time() - oldest.received >= self.options.update_seconds
 
-    def state(self, current: Current) -> State:
-        if not self._cached or self._cached[0] != current:
-            self._cached, name = None, current.learning.reservoir
-            self._cached = (
-                current,
-                State.open(self.folder, current.version, self.folder / ONLINE / name if name else None),
-            )
-        return self._cached[1]
+    def state(self) -> State:
+        return self._state(_Head.of(self.folder))
 
     def step(self) -> None:
-        current = read_current(self.folder)
-        before, learning = self.state(current), current.learning.within(self.log.identity)
-        if not (events := self.log.after(learning.position, _MOST_EVENTS)):
+        head = _Head.of(self.folder)
+        before, learning = self._state(head), head.current.learning
+        if not (events := self.log.after(self._position(head.current), _MOST_EVENTS)):
             return
-        arrivals = self._arrivals(events, learning.position, before.recommender.card)
-        accuracy = _with_ranks(learning.accuracy, arrivals.ranks(before.recommender, _ACCURACY_EXAMPLES))
-        position = learning.position + len(events)
-        after, rejection = update(before, arrivals, self.options.strategy, self.options, position)
-        learning = Learning(
-            log=learning.log,
-            position=position,
-            reservoir=f"reservoir-{uuid4().hex}.parquet",
-            updates=learning.updates + 1,
-            rejected_updates=learning.rejected_updates + bool(rejection),
-            last_rejection=rejection or learning.last_rejection,
-            accuracy=accuracy,
-        )
-        with locked(self.folder):
-            if read_current(self.folder) != current:
+        last = max(events)
+        selection = self._select(events, head.current, before)
+        changes: dict[str, object] = {
+            "waiting": f"waiting-{uuid4().hex}.parquet" if selection.waiting.clicks else None,
+            "waiting_items": selection.waiting.item_count,
+            "ignored_events": learning.ignored_events + selection.ignored,
+        }
+        after = before
+        if arrivals := selection.arrivals:
+            accuracy = _with_ranks(learning.accuracy, arrivals.ranks(before.recommender, _ACCURACY_EXAMPLES))
+            after, rejection = update(before, arrivals, self.options.strategy, self.options, seed=last)
+            changes |= {
+                "reservoir": f"reservoir-{uuid4().hex}.parquet",
+                "updates": learning.updates + 1,
+                "rejected_updates": learning.rejected_updates + (1 if rejection else 0),
+                "last_rejection": rejection or learning.last_rejection,
+                "accuracy": accuracy,
+            }
+        moved = head.current.model_copy(update={"learning": learning.model_copy(update=changes)})
+        moved = moved.moved_to(self.log.identity, Position(number=last, received=events[last].received))
+
+        if not self.log.is_in_place():  # and its folder, perhaps, which locking would make again
+            return
+        with locked(self.folder) as held:
+            if _Head.of(self.folder) != head:
                 return  # a rollback or a training run came first, so the next step starts from that
-            self._commit(current, learning, after, after.recommender is not before.recommender)
-            self._cached = read_current(self.folder), after
-            prune_folder(self.folder, self.options.keep_versions)
-        self.log.prune(position, self.options.keep_events, time.time() - self.options.keep_days * 86_400)
+            try:
+                self._commit(moved, before, after, selection.waiting, held)
+                self._cached = _Head.of(self.folder), after
+            finally:  # also after a failure, or retries on a full disk would pile up files
+                prune_folder(self.folder, self.options.keep_versions)
 
-    def _commit(self, current: Current, learning: Learning, state: State, has_changed: bool) -> None:
-        shop, reservoir = state.recommender, state.reservoir.to_bytes()
-        (self.folder / ONLINE).mkdir(exist_ok=True)
-        write_whole(self.folder / ONLINE / str(learning.reservoir), reservoir)
-        try:
-            if has_changed:
-                files = version_files(shop.model, *(pa.array(own.ids, pa.string()) for own in (shop.items, shop.users)))
-                files |= {RESERVOIR: reservoir, MOMENTS: save(state.moments)}
-                card = shop.card.model_copy(update={"events": learning.position})
-                commit_version(self.folder, card, files, current, learning)
-            else:
-                write_current(self.folder, current.model_copy(update={"learning": learning}))
-        except OSError:
-            prune_folder(self.folder, self.options.keep_versions)  # or retries on a full disk would pile up reservoirs
-            raise
+    def _position(self, current: Current) -> int:
+        return self.log.locate(current.position_in(self.log.identity))
 
-    def _arrivals(self, events: list[Event], position: int, card: ModelCard) -> Arrivals:
-        """Timestamps order a session's clicks. Recency follows the server's clock, which no client can set."""
-        by_session: dict[str, list[Event]] = {}
-        for event in events:
-            by_session.setdefault(event.session_id, []).append(event)
-        clicks: list[Event] = []
-        earlier, lengths, users, clock, sessions_so_far = [], [], [], [], card.clock
-        for own in sorted(by_session.values(), key=lambda own: own[-1].received):
-            context = self.log.of_session(own[0].session_id, position, _CONTEXT_CLICKS)
-            ordered, known = sorted(context + own, key=attrgetter("time")), set(map(id, context))
-            clicks += ordered
-            earlier += [id(event) in known for event in ordered]
-            lengths.append(len(ordered))
-            users.append(next((event.user_id for event in ordered if event.user_id), None))
-            sessions_so_far += not context
-            clock.append(own[-1].received if card.has_times else sessions_so_far)
-        items = pa.array([click.item_id for click in clicks]).dictionary_encode()
-        owners = pa.array(users, pa.string()).dictionary_encode()
-        numbers = [ids.indices.fill_null(-1).to_numpy().astype(np.int64) for ids in (items, owners)]
-        sessions = Sessions(
-            Clicks({"item": numbers[0]}), offsets_of(np.array(lengths)), numbers[1], np.array(clock, float)
+    def _state(self, head: _Head) -> State:
+        if not self._cached or self._cached[0] != head:
+            self._cached = None  # frees the old model first
+            self._cached = head, State.open(self.folder, head.current.version, self._file(head.current, "reservoir"))
+        return self._cached[1]
+
+    def _file(self, current: Current, kind: str) -> Location | None:
+        """A backup that was copied while the server ran may name one that had been pruned by then."""
+        name = getattr(current.learning, kind)
+        return self.folder / ONLINE / name if name and (self.folder / ONLINE / name).exists() else None
+
+    def _select(self, events: Events, current: Current, state: State) -> Selection:
+        waiting = WaitingClicks(log=self.log.identity)
+        if (path := self._file(current, "waiting")) and (stored := WaitingClicks.read(path)).log == waiting.log:
+            waiting = stored
+
+        coverage, trained_at = None, 0.0
+        if current.base:
+            trained = read_card(self.folder, current.base)
+            trained_at = trained.published.timestamp() if trained.published else 0.0
+            if COVERAGE in trained.checksums and events[min(events)].received <= trained_at:
+                coverage = Coverage.read(version_folder(self.folder, current.base) / COVERAGE)
+
+        table = state.recommender.item_table
+        unnumbered = set(table["item_id"][table.numbered :].to_pylist())
+        selector = Selector(
+            self.log,
+            state.recommender,
+            lambda item: item in self.listed or item in unnumbered,
+            self.options.new_item_sessions,
+            coverage,
+            trained_at,
         )
-        return Arrivals(replace(sessions, earlier=np.array(earlier)), items.dictionary, owners.dictionary)
+        return selector.select(events, waiting)
+
+    def _commit(self, moved: Current, before: State, after: State, waiting: WaitingClicks, held: HeldLock) -> None:
+        online, learning, recommender = self.folder / ONLINE, moved.learning, after.recommender
+        online.mkdir(exist_ok=True)
+        if learning.waiting:
+            write_whole(online / learning.waiting, waiting.to_bytes())
+        if after is not before:
+            reservoir = after.reservoir.to_bytes()
+            write_whole(online / str(learning.reservoir), reservoir)
+            if recommender is not before.recommender:
+                files = version_files(recommender.model, recommender.item_table, recommender.users.ids)
+                files |= {RESERVOIR: reservoir, MOMENTS: save(after.moments)}
+                card = recommender.card.model_copy(update={"events": moved.position_in(self.log.identity).number})
+                version = write_version(self.folder, card, files, moved)
+                moved = moved.model_copy(update={"version": version, "latest": version})
+        write_current(self.folder, moved, held)
 
 
 def _with_ranks(accuracy: LiveAccuracy | None, ranks: Ints) -> LiveAccuracy | None:

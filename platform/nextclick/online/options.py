@@ -22,6 +22,9 @@ class OnlineOptions(UpdateOptions, frozen=True):
     strategy: Strategy = Field("full", description="How an update's window is filled.")
     update_seconds: float = Field(30, gt=0, description="An update starts once an event has waited this long.")
     update_events: int = Field(50_000, ge=1, description="Or once this many are waiting.")
+    new_item_sessions: int = Field(
+        5, ge=1, description="An id that no catalogue lists joins the model once this many visitors have had it."
+    )
     keep_versions: int = Field(
         5, ge=2, description="The latest updates to keep, beside one for each recent hour and day."
     )

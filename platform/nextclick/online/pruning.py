@@ -26,6 +26,7 @@ def prune_folder(folder: Location, keep_versions: int) -> None:
     updates = {version: card.published for version, card in known.items() if card.events and card.published}
     for version in surplus(updates, keep_versions) - {current.version, known[current.version].previous}:
         remove_version(folder, version)
-    for path in (folder / ONLINE).glob("*reservoir-*"):
-        if path.name != current.learning.reservoir:
+    for path in (folder / ONLINE).glob("*.parquet*"):
+        is_ours = path.name.lstrip(".").startswith(("reservoir-", "waiting-"))
+        if is_ours and path.name not in (current.learning.reservoir, current.learning.waiting):
             path.unlink()

@@ -64,7 +64,7 @@ def update(
     torch.manual_seed(seed)
     state = replace(state, reservoir=state.reservoir.sample(options.reservoir_size, random))
     ids = arrivals.item_ids, arrivals.user_ids
-    reservoir = state.reservoir.offered(*arrivals.sessions.examples(), *ids, options.reservoir_size, random)
+    reservoir = state.reservoir.offered(arrivals.sessions, *ids, options.reservoir_size, random)
     try:
         if strategy != "static":
             state = _learned(state, arrivals, strategy, options, random)
@@ -112,8 +112,10 @@ def _learned(
     require_no_worse(old.model, model, *sessions[held_out].examples(), RECENT_TOLERANCE, "held-out recent clicks")
     require_no_worse(old.model, model, *history, HISTORY_TOLERANCE, "clicks from the reservoir")
     _count(model, sessions[held_out])
-    card = old.card.model_copy(update={"clock": float(sessions.clock[-1]), "test": None, "epochs": [], "seconds": 0})
-    return State(Recommender(model, items, users, card, old.version), moments, state.reservoir)
+    changes = {"clock": float(sessions.clock[-1]), "test": None, "epochs": [], "seconds": 0, "held_back": None}
+    card = old.card.model_copy(update=changes)
+    item_table = old.item_table if items is old.items else old.item_table.renumbered(items.ids)
+    return State(Recommender(model, items, users, card, old.version, item_table), moments, state.reservoir)
 
 
 def _latest(examples: Ints, total: float) -> Bools:

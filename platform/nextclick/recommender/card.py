@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Evaluation(BaseModel, frozen=True):
@@ -40,6 +40,9 @@ class ModelCard(BaseModel, frozen=True):
     seconds: float = 0  # of counting, learning and validating
     has_times: bool = False
     clock: float = 0  # when the latest session that it has learned from ended, as in `Sessions`
+    trained_items: int | None = None  # how many it knew before any online update
+    held_back: str | None = None  # why it was not made current
+    base: int = 0  # the trained version that it is or stems from; 0 for all of format 1
     events: int | None = None  # of an online update: the position in the event log that it reached
     published: datetime | None = None
     previous: int | None = None  # the version that it replaced

@@ -1,8 +1,8 @@
 """Writing and opening versions. One is written whole, with its card last, and then made current."""
 
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial, reduce
 from pathlib import Path
@@ -15,13 +15,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from nextclick.errors import UserError
-from nextclick.recommender.card import ModelCard
+from nextclick.items.table import ItemTable
+from nextclick.recommender.card import FORMAT_VERSION, ModelCard
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import (
     CARD,
+    ITEMS,
     VERSIONS,
     Current,
-    Learning,
     cards,
     locked,
     read_card,
@@ -31,36 +32,43 @@ from nextclick.recommender.versions import (
     write_current,
 )
 from nextclick.recommender.vocabulary import Vocabulary
+from nextclick.storage.errors import StorageUnavailable, raise_if_transient
 from nextclick.storage.files import on_disk, parquet_bytes, read_parquet, sync_folder, write_whole, writing_to
 from nextclick.storage.folders import remove_tree
 from nextclick.storage.paths import Location, PathLike, Remote, locate
 from nextclick_models.contract import Model
 from nextclick_models.registry import MODELS, model_type
 
-WEIGHTS, ITEMS, USERS = "weights.safetensors", "items.parquet", "users.parquet"
+WEIGHTS, USERS = "weights.safetensors", "users.parquet"
 
 
-def version_files(model: Model, items: pa.Array, users: pa.Array) -> dict[str, bytes]:
+def version_files(model: Model, items: ItemTable, users: pa.Array | Sequence[str]) -> dict[str, bytes]:
     return {
         WEIGHTS: save({name: value.contiguous() for name, value in model.state_dict().items()}),
-        ITEMS: parquet_bytes(pa.table({"item_id": items})),
-        USERS: parquet_bytes(pa.table({"user_id": users})),
+        ITEMS: (items if isinstance(items, ItemTable) else ItemTable.from_ids(items)).to_parquet(),  # TEMPORARY
+        USERS: parquet_bytes(pa.table({"user_id": users}, pa.schema({"user_id": pa.string()}))),
     }
 
 
 def publish(folder: Location, card: ModelCard, files: Mapping[str, bytes]) -> int:
-    """Add a trained version and make it current. Earlier versions stay."""
-    with locked(folder):
-        current = None
-        with suppress(UserError):
+    """Add a trained version, and make it current unless its card holds it back. Earlier versions stay."""
+    with locked(folder) as held:
+        try:
             current = read_current(folder)
-        learning = current.learning.model_copy(update={"reservoir": None}) if current else Learning()
-        return commit_version(folder, card, files, current, learning)
+        except StorageUnavailable:
+            raise
+        except UserError:  # there is none, or it is damaged
+            current = None
+        version = write_version(folder, card, files, current)
+        if current is None:
+            current = Current(version=version, base=version)
+        elif not card.held_back:
+            current = current.switched_to(version, base=version)
+        write_current(folder, current.model_copy(update={"latest": version}), held)
+    return version
 
 
-def commit_version(
-    folder: Location, card: ModelCard, files: Mapping[str, bytes], current: Current | None, learning: Learning
-) -> int:
+def write_version(folder: Location, card: ModelCard, files: Mapping[str, bytes], current: Current | None) -> int:
     """The caller holds the lock, so anything unfinished in the folder was left by a crash."""
     uncommitted = set(stored_versions(folder)) - cards(folder).keys() if current else set()
     for path in (folder / VERSIONS).glob(".draft-*"):
@@ -68,12 +76,16 @@ def commit_version(
     for version in uncommitted:
         remove_version(folder, version)
     version = 1 + max([*stored_versions(folder), (current and current.latest) or 0])
-    checksums = {name: zlib.crc32(content) for name, content in files.items()}
-    stamp = {"published": datetime.now(UTC), "previous": current and current.version, "checksums": checksums}
+    stamp = {
+        "format_version": FORMAT_VERSION,
+        "published": datetime.now(UTC),
+        "previous": current and current.version,
+        "base": card.base if card.events else version,
+        "checksums": {name: zlib.crc32(content) for name, content in files.items()},
+    }
     with _draft(version_folder(folder, version)) as draft:
         for name, content in {**files, CARD: card.model_copy(update=stamp).model_dump_json(indent=2).encode()}.items():
             write_whole(draft / name, content)
-    write_current(folder, Current(version=version, latest=version, learning=learning))
     return version
 
 
@@ -91,14 +103,13 @@ def rollback(model: PathLike, version: int | None = None) -> int:
     """Make a version current: by default, the one that the current one replaced. A running server follows."""
     folder = locate(model)
     read_current(folder)
-    with writing_to(folder), locked(folder):
+    with writing_to(folder), locked(folder) as held:
         current, known = read_current(folder), cards(folder)
         if version is None:
             version = _replaced_by(current.version, known)
         if version not in known:
             raise UserError(f"{folder} has no version {version}. It has {', '.join(map(str, known))}.")
-        load(folder, version)
-        write_current(folder, current.model_copy(update={"version": version}))
+        write_current(folder, current.switched_to(version, load(folder, version).card.base), held)
     return version
 
 
@@ -115,14 +126,17 @@ def load(folder: PathLike, version: int | None = None) -> Recommender:
             for name, checksum in card.checksums.items():
                 if _checksum(files / name) != checksum:
                     raise UserError(f"{path} is damaged: {name} has changed since it was written.")
+            item_table = ItemTable.read(files / ITEMS)
+            users = Vocabulary(read_parquet(files / USERS)[0].to_pylist())
             model = kind(kind.settings_type.model_validate(card.settings))
             model.restore(load_file(files / WEIGHTS))
-            items, users = (Vocabulary(read_parquet(files / file)[0].to_pylist()) for file in (ITEMS, USERS))
     except (OSError, RuntimeError, SafetensorError, ValidationError, pa.ArrowInvalid) as error:
+        raise_if_transient(error, path)
         raise UserError(f"{path} is damaged: {error}") from error
+    items = Vocabulary(item_table.numbered_ids.to_pylist())
     if len(items) != model.item_count:
         raise UserError(f"{path} is damaged: it names {len(items)} items but has weights for {model.item_count}.")
-    return Recommender(model.eval(), items, users, card, version)
+    return Recommender(model.eval(), items, users, card, version, item_table)
 
 
 @contextmanager
@@ -143,7 +157,8 @@ def _replaced_by(version: int, known: Mapping[int, ModelCard | UserError]) -> in
     """Where that one has been pruned, the nearest before it."""
     card = known.get(version)
     limit = card.previous if isinstance(card, ModelCard) and card.previous else version - 1
-    if not (earlier := [number for number in known if number <= limit]):
+    held_back = {number for number, own in known.items() if isinstance(own, ModelCard) and own.held_back}
+    if not (earlier := [number for number in known if number == limit or (number < limit and number not in held_back)]):
         raise UserError(f"There is no version before {version} to go back to.")
     return max(earlier)
 

@@ -1,5 +1,6 @@
 """A trained model that speaks the shop's own ids."""
 
+import copy
 import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextclick.errors import UserError
+from nextclick.items.table import ItemTable
 from nextclick.recommender.card import ModelCard
 from nextclick.recommender.filtering import Filter, rank_filtered
 from nextclick.recommender.vocabulary import Id, Vocabulary, spelling, spellings
@@ -49,15 +51,33 @@ class Recommendations(list[Recommendation]):
 
 
 class Recommender:
-    def __init__(self, model: Model, items: Vocabulary, users: Vocabulary, card: ModelCard, version: int) -> None:
+    def __init__(
+        self,
+        model: Model,
+        items: Vocabulary,
+        users: Vocabulary,
+        card: ModelCard,
+        version: int,
+        item_table: ItemTable | None = None,
+    ) -> None:
         self.model = model
         self.items = items
         self.users = users
         self.card = card
         self.version = version
+        self.item_table = ItemTable.from_ids(items.ids) if item_table is None else item_table
+        self._available = self._availability(listed_only=False)
 
     def __repr__(self) -> str:
         return f"<Recommender {self.card.model}, version {self.version}, {len(self.items):,} items>"
+
+    def with_catalogue(self, catalogue: ItemTable | None, listed_only: bool = False) -> "Recommender":
+        """The same model, with a newer catalogue's fields and stock. `listed_only` leaves out what is not listed."""
+        joined = copy.copy(self)
+        if catalogue is not None:
+            joined.item_table = self.item_table.with_catalogue(catalogue)
+        joined._available = joined._availability(listed_only)
+        return joined
 
     def recommend(
         self,
@@ -71,7 +91,8 @@ class Recommender:
     ) -> Recommendations:
         """The k items most likely to follow `items`, which are in the order of their clicks.
 
-        Filters change no score and no order. The list is shorter than k only if fewer items qualify.
+        What the catalogue has as sold out is left out. Filters change no score and no order. The list is shorter than
+        k only if fewer items qualify.
         """
         return self.recommend_batch(
             [items], k, user_ids=[user_id], exclude_seen=exclude_seen, exclude=exclude, candidates=candidates
@@ -95,10 +116,12 @@ class Recommender:
             raise UserError(f"There are {len(texts)} sessions but {len(user_ids)} user_ids.")
         users = [None] * len(texts) if user_ids is None else [u if u is None else spelling(u) for u in user_ids]
         shared = spellings(exclude, "exclude"), None if candidates is None else spellings(candidates, "candidates")
-        return self.answer([Query(*own, k, exclude_seen, *shared) for own in zip(texts, users, strict=True)])
+        queries = [Query(*own, k, exclude_seen, *shared) for own in zip(texts, users, strict=True)]
+        return self.answer(queries)
 
     def answer(self, queries: Sequence[Query], available: Bools | None = None) -> list[Recommendations]:
-        """For queries that each have filters of their own. `available` marks the items that may appear at all."""
+        """For queries that each have filters of their own."""
+        available = self._available if available is None else available  # TEMPORARY
         known = [self.items.known(query.items) for query in queries]
         prefixes = Prefixes.of(known, [self.users.numbers.get(query.user_id or "", UNKNOWN) for query in queries])
         if columns := self._columns(queries):
@@ -107,6 +130,11 @@ class Recommender:
         fallbacks = (~self.model.can_answer(prefixes)).tolist()
         with _garbage_collection_paused():
             return list(map(self._recommendations, queries, rankings, fallbacks))
+
+    def _availability(self, listed_only: bool) -> Bools | None:
+        """None where every item is available."""
+        available = self.item_table.available(listed_only)[: len(self.items)]
+        return None if available.all() else available
 
     def _columns(self, queries: Sequence[Query]) -> dict[str, np.ndarray]:
         """The columns that any query has, for the clicks on known items."""

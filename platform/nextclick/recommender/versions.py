@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from nextclick.errors import UserError
 from nextclick.recommender.card import FORMAT_VERSION, ModelCard
+from nextclick.storage.errors import StorageUnavailable
 from nextclick.storage.files import write_whole
-from nextclick.storage.locks import lock
+from nextclick.storage.locks import HeldLock, lock
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location, Remote
+
+if TYPE_CHECKING:
+    from nextclick.items.table import ItemTable
 
 CURRENT = "current.json"
 VERSIONS = "versions"
 CARD = "model.json"
+ITEMS = "items.parquet"
 REPORT = "report.html"  # of the latest training run
 ONLINE = "online"  # the folder of the event log and the live reservoir
 
@@ -27,27 +33,59 @@ class LiveAccuracy(BaseModel, frozen=True):
     reciprocal_rank: float
 
 
-class Learning(BaseModel, frozen=True):
-    """How far online learning has come. It outlasts rollbacks and new training runs."""
+class Position(BaseModel, frozen=True):
+    """The last event of a log that has been consumed."""
 
-    log: str = ""  # the identity of the event log
-    position: int = 0  # of the last event that an update has consumed
+    number: int = 0
+    received: float | None = None  # tells it from the event that a restored log has given the same number
+
+
+class Learning(BaseModel, frozen=True):
+    """How far online learning has come."""
+
+    # Each trained version and its updates consume a log by themselves: by base, then by the log's identity.
+    positions: dict[int, dict[str, Position]] = {}
     reservoir: str | None = None  # a file in ONLINE; None for the current version's own
+    waiting: str | None = None  # a file in ONLINE, of the clicks on new items that wait
+    waiting_items: int = 0
+    ignored_events: int = 0
     updates: int = 0
     rejected_updates: int = 0
     last_rejection: str | None = None
     accuracy: LiveAccuracy | None = None
 
-    def within(self, log: str) -> "Learning":
-        """A position means nothing in another log."""
-        return self if log == self.log else self.model_copy(update={"log": log, "position": 0})
-
 
 class Current(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     version: int
+    base: int = 0  # as in the version's card
     latest: int | None = None  # an online update with a higher number was never committed
     learning: Learning = Learning()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """Format 1 has one position, in one log, for all of its versions."""
+        if not isinstance(stored, dict) or stored.get("format_version") != 1:
+            return stored
+        learning = dict(stored.get("learning", {}))
+        learning["positions"] = {0: {learning.get("log", ""): {"number": learning.get("position", 0)}}}
+        return stored | {"format_version": FORMAT_VERSION, "learning": learning}
+
+    def position_in(self, log: str) -> Position:
+        return self.learning.positions.get(self.base, {}).get(log, Position())
+
+    def moved_to(self, log: str, position: Position) -> "Current":
+        positions = self.learning.positions
+        positions = positions | {self.base: positions.get(self.base, {}) | {log: position}}
+        return self.model_copy(update={"learning": self.learning.model_copy(update={"positions": positions})})
+
+    def switched_to(self, version: int, base: int) -> "Current":
+        """The live reservoir and the waiting clicks belong to the position of one base."""
+        learning = self.learning
+        if base != self.base:
+            learning = learning.model_copy(update={"reservoir": None, "waiting": None, "waiting_items": 0})
+        return self.model_copy(update={"version": version, "base": base, "learning": learning})
 
 
 def read_current(folder: Location) -> Current:
@@ -57,15 +95,16 @@ def read_current(folder: Location) -> Current:
     return read_manifest(folder / CURRENT, Current, FORMAT_VERSION)
 
 
-def write_current(folder: Location, current: Current) -> None:
+def write_current(folder: Location, current: Current, held: HeldLock) -> None:
+    held.check()
     write_whole(folder / CURRENT, current.model_dump_json(indent=2).encode())
 
 
 @contextmanager
-def locked(folder: Location) -> Iterator[None]:
+def locked(folder: Location) -> Iterator[HeldLock]:
     """Held from reading current.json to replacing it."""
-    with lock(folder / VERSIONS / ".lock"):
-        yield
+    with lock(folder / VERSIONS / ".lock") as held:
+        yield held
 
 
 def version_folder(folder: Location, version: int) -> Location:
@@ -74,6 +113,13 @@ def version_folder(folder: Location, version: int) -> Location:
 
 def read_card(folder: Location, version: int) -> ModelCard:
     return read_manifest(version_folder(folder, version) / CARD, ModelCard, FORMAT_VERSION)
+
+
+def read_item_table(folder: Location, version: int) -> "ItemTable":
+    """Without loading the model, or PyTorch."""
+    from nextclick.items.table import ItemTable
+
+    return ItemTable.read(version_folder(folder, version) / ITEMS)
 
 
 def stored_versions(folder: Location) -> list[int]:
@@ -89,6 +135,8 @@ def cards(folder: Location) -> dict[int, ModelCard | UserError]:
     for version in stored_versions(folder):
         try:
             card = read_card(folder, version)
+        except StorageUnavailable:
+            raise
         except UserError as error:
             found[version] = error
             continue

@@ -3,10 +3,15 @@
 import os
 import threading
 import time
+from contextlib import closing
+
+import pyarrow as pa
+import ray
+from ray.actor import ActorHandle
 
 from nextclick.online.options import OnlineOptions
-from nextclick.recommender.versions import ONLINE, read_current
-from nextclick.storage.locks import lock
+from nextclick.recommender.versions import ONLINE
+from nextclick.storage.locks import HeldLock, lock
 from nextclick.storage.paths import Location
 
 _POLL_SECONDS = 0.2
@@ -14,33 +19,48 @@ _RETRY_SECONDS = 5
 
 
 class LearningActor:
-    def __init__(self, model: Location, options: OnlineOptions, threads: int) -> None:
+    def __init__(self, model: Location, options: OnlineOptions, threads: int, writer: ActorHandle) -> None:
+        self._model, self._options, self._threads, self._writer = model, options, threads, writer
         self._problem: str | None = None
+        self._listed: frozenset[str] = frozenset()
         os.nice(19)  # threads inherit it, so requests always get the CPU first
-        threading.Thread(target=self._keep_learning, args=(model, options, threads), daemon=True).start()
+        threading.Thread(target=self._keep_learning, daemon=True).start()
 
     def problem(self) -> str | None:
         return self._problem
 
-    def _keep_learning(self, model: Location, options: OnlineOptions, threads: int) -> None:
+    def set_listed(self, ids: pa.Array) -> None:
+        """The catalogue's ids, which join the model at their first click."""
+        self._listed = frozenset(ids.to_pylist())
+
+    def has_listed(self) -> bool:
+        return bool(self._listed)
+
+    def _keep_learning(self) -> None:
         while True:
             try:
-                (model / ONLINE).mkdir(exist_ok=True)
-                with lock(model / ONLINE / ".lock"):  # a second server's learner stands by
-                    self._learn(model, options, threads)
+                while not ray.get(self._writer.is_ready.remote()):  # the folder is left alone while it is restored
+                    time.sleep(_POLL_SECONDS)
+                (self._model / ONLINE).mkdir(exist_ok=True)
+                with lock(self._model / ONLINE / ".lock") as held:  # a second server's learner stands by
+                    self._learn(held)
             except Exception as error:  # nothing was committed, so the events wait for the next try
                 self._problem = f"Online learning has stalled: {error or type(error).__name__}"
                 time.sleep(_RETRY_SECONDS)
 
-    def _learn(self, model: Location, options: OnlineOptions, threads: int) -> None:
-        from nextclick.online.learner import Learner
+    def _learn(self, held: HeldLock) -> None:
+        """Returns when the event log has been replaced."""
+        from nextclick.online.learner import OnlineLearner
         from nextclick.training.devices import use_threads
 
-        use_threads(threads)
-        learner = Learner(model, options)
-        learner.state(read_current(model))
-        while True:
-            if learner.is_due():
-                learner.step()
-            self._problem = None
-            time.sleep(_POLL_SECONDS)
+        use_threads(self._threads)
+        learner = OnlineLearner(self._model, self._options)
+        with closing(learner.log):
+            learner.state()
+            while learner.log.is_in_place():
+                held.check()
+                if learner.is_due():
+                    learner.listed = self._listed
+                    learner.step()
+                self._problem = None
+                time.sleep(_POLL_SECONDS)

@@ -5,31 +5,36 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.errors import UserError
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick.storage.files import parquet_bytes, read_parquet
 from nextclick.storage.paths import Location
-from nextclick_models.sessions import UNKNOWN, Ints, Prefixes, offsets_of
+from nextclick_models.clicks import DEFAULTS, Clicks
+from nextclick_models.sessions import UNKNOWN, Ints, Prefixes, Sessions, offsets_of, spread
 
 RESERVOIR = "reservoir.parquet"
 CAPACITY = 50_000
 _PREFIX_CLICKS = 20
-_SCHEMA = pa.schema({"user": pa.string(), "items": pa.list_(pa.string()), "target": pa.string()})
 
 
 @dataclass(frozen=True)
 class Reservoir:
-    examples: pa.Table
+    examples: pa.Table  # the user, and a list for each column of the clicks. The last click is the target
     seen: int
 
     @classmethod
+    def empty(cls) -> "Reservoir":
+        return cls(_table(pa.array([], pa.string()), np.zeros(0, np.int64), {"item": pa.array([], pa.string())}), 0)
+
+    @classmethod
     def of_dataset(cls, dataset: Dataset, periods: Sequence[PeriodName], seed: int) -> "Reservoir":
-        reservoir, random = cls(_SCHEMA.empty_table(), 0), np.random.default_rng(seed)
+        reservoir, random = cls.empty(), np.random.default_rng(seed)
         ids = dataset.item_ids(), dataset.user_ids()
         for shard in (shard for period in periods for shard in dataset.manifest.periods[period].shards):
-            reservoir = reservoir.offered(*dataset.sessions(shard).examples(), *ids, CAPACITY, random)
+            reservoir = reservoir.offered(dataset.sessions(shard), *ids, CAPACITY, random)
         return reservoir
 
     @classmethod
@@ -38,10 +43,16 @@ class Reservoir:
             table = read_parquet(path)
         except (OSError, pa.ArrowInvalid) as error:
             raise UserError(f"Cannot read the reservoir {path}: {error}") from error
-        return cls(table.cast(_SCHEMA), int(table.schema.metadata[b"seen"]))
+        lists = {name: table[name] for name in ["item", *DEFAULTS] if name in table.column_names}
+        if "target" in table.column_names:  # format 1 has a prefix's items, and then its target
+            pairs = zip(table["items"].to_pylist(), table["target"].to_pylist(), strict=True)
+            lists = {"item": pa.chunked_array([[[*prefix, target] for prefix, target in pairs]], pa.list_(pa.string()))}
+        lengths = pc.list_value_length(lists["item"]).to_numpy()
+        columns = {name: pc.list_flatten(column).combine_chunks() for name, column in lists.items()}
+        return cls(_table(table["user"], lengths, columns), int(table.schema.metadata[b"seen"]))
 
     def to_bytes(self) -> bytes:
-        return parquet_bytes(self.examples.replace_schema_metadata({"seen": str(self.seen)}))
+        return parquet_bytes(self.examples.replace_schema_metadata({"seen": str(self.seen)}), compression="zstd")
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -50,26 +61,21 @@ class Reservoir:
         return Reservoir(self.examples[rows], self.seen)
 
     def offered(
-        self,
-        prefixes: Prefixes,
-        targets: Ints,
-        item_ids: pa.Array,
-        user_ids: pa.Array,
-        capacity: int,
-        random: np.random.Generator,
+        self, sessions: Sessions, item_ids: pa.Array, user_ids: pa.Array, capacity: int, random: np.random.Generator
     ) -> "Reservoir":
-        """The same in distribution as letting the t-th example replace a random one with probability size / t."""
-        size = min(capacity, len(self) + len(targets) if len(self) == self.seen else len(self))
-        entering = _drawn_from_first(len(targets), self.seen, size, random)
-        rows = random.choice(len(targets), entering, replace=False)
-        chosen = prefixes[rows].latest(_PREFIX_CLICKS)
-        columns = [
-            user_ids.take(pa.array(chosen.users, mask=chosen.users == UNKNOWN)),
-            pa.ListArray.from_arrays(offsets_of(chosen.lengths), item_ids.take(chosen.flat_items()[0])),
-            item_ids.take(targets[rows]),
-        ]
+        """The same in distribution as letting the t-th example replace a random one with probability size / t.
+
+        Every item of `sessions` has an id, so each prefix is followed by its target in their clicks.
+        """
+        prefixes, _ = sessions.examples()
+        size = min(capacity, len(self) + len(prefixes) if len(self) == self.seen else len(self))
+        entering = _drawn_from_first(len(prefixes), self.seen, size, random)
+        chosen = prefixes[random.choice(len(prefixes), entering, replace=False)].latest(_PREFIX_CLICKS)
+        clicks = chosen.clicks[spread(chosen.starts, chosen.lengths + 1)[0]]
+        users = user_ids.take(pa.array(chosen.users, mask=chosen.users == UNKNOWN))
+        new = _table(users, chosen.lengths + 1, {**clicks.columns, "item": item_ids.take(clicks.items)})
         kept = self.sample(size - entering, random).examples
-        return Reservoir(pa.concat_tables([kept, pa.table(columns, schema=_SCHEMA)]), self.seen + len(targets))
+        return Reservoir(pa.concat_tables([kept, new]), self.seen + len(prefixes))
 
     def sample(self, count: int, random: np.random.Generator) -> "Reservoir":
         """In a random order."""
@@ -78,13 +84,24 @@ class Reservoir:
 
     def encoded(self, items: Vocabulary, users: Vocabulary) -> tuple[Prefixes, Ints]:
         """The examples that make sense in a vocabulary. After a rollback it may lack some of their items."""
-        prefixes = Prefixes.of(
-            [items.known(prefix) for prefix in self.examples["items"].to_pylist()],
-            users.encode(self.examples["user"].to_pylist()).tolist(),
-        )
-        targets = items.encode(self.examples["target"].to_pylist())
+        columns = {name: pc.list_flatten(self.examples[name]).to_numpy() for name in DEFAULTS}
+        clicks = Clicks({"item": items.encode(pc.list_flatten(self.examples["item"]).to_pylist()), **columns})
+        offsets = offsets_of(pc.list_value_length(self.examples["item"]).to_numpy())
+        is_prefix = np.ones(len(clicks), bool)
+        is_prefix[offsets[1:] - 1] = False
+        owners = users.encode(self.examples["user"].to_pylist())
+        prefixes, targets = Sessions(clicks, offsets, owners, np.zeros(len(self)), is_prefix).examples()
         usable = (prefixes.lengths > 0) & (targets != UNKNOWN)
         return prefixes[usable], targets[usable]
+
+
+def _table(users: pa.Array, lengths: Ints, columns: dict[str, pa.Array | np.ndarray]) -> pa.Table:
+    """From the clicks of all examples end to end. A column that they lack gets its default."""
+    offsets = offsets_of(lengths)
+    flat = {name: columns.get(name, np.full(offsets[-1], default)) for name, default in DEFAULTS.items()}
+    flat = {"item": columns["item"].cast(pa.string()), **flat}  # type: ignore[union-attr]
+    lists = {name: pa.ListArray.from_arrays(offsets, values) for name, values in flat.items()}
+    return pa.table({"user": users.cast(pa.string()), **lists})
 
 
 def _drawn_from_first(first: int, second: int, count: int, random: np.random.Generator) -> int:

@@ -1,0 +1,37 @@
+"""Each example's rank, for comparing two models on the same examples."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextclick.evaluation.breakdown import CUTOFF
+from nextclick.evaluation.metrics import Tally
+from nextclick.evaluation.protocol import BATCH
+from nextclick.recommender.scoring import rank
+from nextclick_models.contract import Model
+from nextclick_models.sessions import Ints, Prefixes
+
+_STANDARD_ERRORS = 3
+
+
+def ranks_of(model: Model, prefixes: Prefixes, targets: Ints) -> Ints:
+    """Under the usual protocol; 0 beyond the cut-off."""
+    counts, ranks = Tally.empty(CUTOFF, model.item_count), [np.zeros(0, np.int64)]
+    for start in range(0, len(targets), BATCH):
+        rows = slice(start, start + BATCH)
+        ranks.append(counts.add(rank(model, prefixes[rows], CUTOFF + 1), targets[rows]))
+    return np.concatenate(ranks)
+
+
+def reciprocals(ranks: Ints) -> NDArray[np.float64]:
+    return (ranks > 0) / np.maximum(ranks, 1)
+
+
+def gains(ranks: Ints) -> NDArray[np.float64]:
+    """Each example's NDCG."""
+    return (ranks > 0) / np.log2(np.maximum(ranks, 1) + 1)
+
+
+def paired_fall(before: NDArray[np.float64], after: NDArray[np.float64]) -> float:
+    """How far the mean has fallen, beyond what chance would explain."""
+    falls = before - after
+    return float(falls.mean() - _STANDARD_ERRORS * falls.std(ddof=1) / len(falls) ** 0.5)
