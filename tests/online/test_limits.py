@@ -33,6 +33,11 @@ def test_a_session_that_repeats_itself_counts_a_few_times_however_it_arrives(cou
     assert read_current(counting).learning.ignored_events == 995
 
 
+def test_a_reload_counts_once_and_a_later_return_again(counting):
+    events = [Event("s", "001", None, None, 1_800_000_000.0 + at, 1_800_000_000.0) for at in (0, 3, 60)]
+    assert learn(learner_of(counting), [events]) == {"001": 2}
+
+
 def test_a_long_session_counts_for_its_first_hundred_clicks_of_a_day(counting):
     items = [sku(number * step % CYCLE) for step in (1, 7, 11) for number in range(CYCLE)]
     parts = [clicks("s", items[:70]), clicks("s", items[70:]), clicks("s", items[:5], received=1_800_090_000.0)]

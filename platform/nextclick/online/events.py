@@ -87,7 +87,7 @@ class EventLog:
         return self._value("SELECT coalesce(max(position), 0) FROM events")
 
     def locate(self, position: Position) -> int:
-        """Where a consumer stands. A log that was restored from a backup has since given its number to a later event."""
+        """Where a consumer stands. A log that was restored from a backup may have reused its number."""
         if position.received is None:
             return min(position.number, self.last_position())
         query = "SELECT position FROM events WHERE position <= ? AND received <= ? ORDER BY position DESC LIMIT 1"

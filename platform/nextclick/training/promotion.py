@@ -59,7 +59,7 @@ def sample_ranks(model: Model, size: Size, dataset: Dataset) -> list[int]:
 def publish(folder: Location, trained: TrainedModel, force: bool = False) -> int:
     """Adds a version and returns its number. `newly_trained` tells whether it became current."""
     dataset, known = trained.dataset, trained.dataset.manifest.periods[trained.periods[-1]]
-    items = dataset.item_table().renumbered(dataset.item_ids()[: known.items])
+    items = dataset.items().renumbered(dataset.item_ids()[: known.items])
     files = model_folder.version_files(trained.model, items, dataset.user_ids()[: known.users]) | dict(trained.files)
     if trained.model.learns_online:
         files[RESERVOIR] = Reservoir.of_dataset(dataset, trained.periods, trained.seed).to_bytes()
