@@ -14,10 +14,11 @@ import webencodings
 from python_calamine import CalamineError
 
 from nextclick.errors import UserError
-from nextclick.logs.formats.delimited import Delimited, SessionLines, open_delimited
+from nextclick.logs.formats.delimited import Delimited, open_delimited
 from nextclick.logs.formats.excel import open_sheets
 from nextclick.logs.formats.records import Json
 from nextclick.logs.formats.rows import Reader
+from nextclick.logs.formats.session_lines import SessionLines
 from nextclick.logs.formats.tables import Parquet
 from nextclick.logs.formats.text import UNDECODED, TextFile
 from nextclick.logs.options import Format, LogOptions
@@ -55,12 +56,9 @@ def find_files(patterns: Sequence[PathLike]) -> list[Location]:
 
 
 def open_file(path: Location, options: LogOptions) -> list[Reader]:
-    encoding = options.encoding or "utf-8"
-    if webencodings.lookup(encoding) is None:
-        raise UserError(f"--encoding {encoding} is not known. Use a name such as utf-8, cp1252, cp1251 or shift_jis.")
-    text = TextFile(path, encoding)
+    text = text_file(path, options.encoding, "--encoding")
     with reading(path):
-        match options.format or _format_of(text):
+        match options.format or format_of(text, "--encoding"):
             case "parquet":
                 return [Parquet(path, options)]
             case "excel":
@@ -69,6 +67,14 @@ def open_file(path: Location, options: LogOptions) -> list[Reader]:
                 return [Json.open(text, options)]
             case _:
                 return [open_delimited(text, options)]
+
+
+def text_file(path: Location, encoding: str | None, encoding_option: str) -> TextFile:
+    if encoding and webencodings.lookup(encoding) is None:
+        raise UserError(
+            f"{encoding_option} {encoding} is not known. Use a name such as utf-8, cp1252, cp1251 or shift_jis."
+        )
+    return TextFile(path, encoding or "utf-8")
 
 
 def _matches(pattern: Location) -> list[Location]:
@@ -91,7 +97,7 @@ def _natural_order(path: Location) -> list[str]:
     return [part.zfill(32) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 
-def _format_of(file: TextFile) -> Format:
+def format_of(file: TextFile, encoding_option: str) -> Format:
     suffix = file.path.suffix.lower()
     if suffix in _SPREADSHEETS:
         return "excel"
@@ -100,7 +106,9 @@ def _format_of(file: TextFile) -> Format:
     if suffix == ".zip":
         with file.path.open("rb") as stored, zipfile.ZipFile(stored) as archive:
             if len(archive.namelist()) != 1:
-                raise UserError(f"{file.path} holds {len(archive.namelist())} files. Unpack it and name the log.")
+                raise UserError(
+                    f"{file.path} holds {len(archive.namelist())} files. Unpack it and name the one to read."
+                )
     start = "\n".join(file.head(20)).lstrip()
     if start.startswith("PAR1"):
         return "parquet"
@@ -108,7 +116,7 @@ def _format_of(file: TextFile) -> Format:
         return "json"
     if start.count("\0") + start.count(UNDECODED) > len(start) / 4:
         raise UserError(
-            f"{file.path} is not UTF-8 text, Parquet or a spreadsheet. If it is text, add --encoding, such as "
-            "--encoding utf-16le. If it is compressed, end its name in .gz, .bz2, .xz or .zip."
+            f"{file.path} is not UTF-8 text, Parquet or a spreadsheet. If it is text, add {encoding_option}, such as "
+            f"{encoding_option} utf-16le. If it is compressed, end its name in .gz, .bz2, .xz or .zip."
         )
     return "delimited"

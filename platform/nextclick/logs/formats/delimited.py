@@ -1,25 +1,26 @@
-"""CSV, TSV and their kin, and a session of items a line."""
+"""CSV, TSV and their kin. Arrow parses a chunk whose rows are all well formed, and any other is mended line by line."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from nextclick.logs.formats.dialect import QUOTED_TEXT, choose_delimiter, delimiter_name, split_line
 from nextclick.logs.formats.header import HEAD_LINES, Header, find_header, recognised_header
 from nextclick.logs.formats.rows import Reader, Rows
+from nextclick.logs.formats.session_lines import SessionLines, are_sessions, start_with_users
 from nextclick.logs.formats.text import TextFile
 from nextclick.logs.options import LogOptions
 
-# A later one is likelier to occur inside the cells of a file that uses an earlier one.
-DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-LONGEST_CELL_LINES = 100
+MAX_ROW_CHARACTERS = 1_000_000  # of a row of several lines; a quote that stays open for longer is a stray one
+
+_LINES_BACK = 1000  # how far the start of an unfinished row is sought
+_UNIT_SEPARATOR = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -34,32 +35,55 @@ class Delimited:
 
     @property
     def form(self) -> str:
-        return f"text separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}, {self.header}"
+        return f"text separated by {delimiter_name(self.delimiter)}, {self.header}"
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
+        rest, rest_line = "", 0  # a row whose quoted cell may go on in the next chunk
         for line, text in self.file.chunks():
             if (above := self.header.line + 1 - line) > 0:
                 line, text = line + above, "".join(text.split("\n", above)[above:])
-            table = self._regular(text, columns)
-            if table is None:
-                yield self.header.rows(list(self._irregular(text, line)))
-            else:
-                yield Rows(table, line + np.arange(len(table)))
+            if rest:
+                line, text = rest_line, rest + text
+            elif not text or text.isspace():
+                continue
+            end = _end_of_paired_quotes(text)
+            rows = self._well_formed(text[:end], line, columns)
+            if rows is None:
+                rows, end = self._mended(text, line, is_last=False)
+            yield rows
+            if rest := text[end:]:
+                rest_line = line + text.count("\n", 0, end)
+        if rest:
+            yield self._mended(rest, rest_line, is_last=True)[0]
 
-    def _regular(self, text: str, columns: Sequence[str] | None) -> pa.Table | None:
-        """The rows, if every line is one full row. Arrow would let a stray quote swallow lines unnoticed."""
-        gap = f"\\x{ord(self.delimiter):02x}"
-        whole = pa.scalar(text)
-        if pc.match_substring_regex(whole, f'(^|\n)[ \t"{gap}]*\n').as_py():
-            return None
-        well_quoted = f'^(("([^"\n]|"")*"|[^"\n{gap}]*)[\n{gap}])*$'
-        if '"' in text and not pc.match_substring_regex(whole, well_quoted).as_py():
-            return None
+    def _well_formed(self, text: str, first_line: int, columns: Sequence[str] | None) -> Rows | None:
+        """None unless every row is full and rightly quoted. Arrow would let a stray quote swallow lines unnoticed."""
+        delimiter, has_quotes = self.delimiter, '"' in text
+        if len(delimiter) > 1:  # Arrow takes one character
+            if has_quotes or _UNIT_SEPARATOR in text:
+                return None
+            delimiter, text = _UNIT_SEPARATOR, text.replace(delimiter, _UNIT_SEPARATOR)
+        whole, gap = pa.scalar(text), f"\\x{ord(delimiter):02x}"
+
+        def matches(pattern: str) -> bool:
+            return pc.match_substring_regex(whole, pattern).as_py()
+
+        def all_cells(quoted: str) -> str:
+            return f'^(({quoted}|[^"\n{gap}]*| *[^" \n{gap}][^\n{gap}]*)[\n{gap}])*$'
+
+        if not has_quotes or matches(all_cells('"([^"\n]|"")*"')):
+            has_empty_row = matches(f'(^|\n)[ \t"{gap}]*\n')
+            table = None if has_empty_row else self._parsed(whole, delimiter, columns)
+            return None if table is None else Rows(table, first_line + np.arange(len(table)))
+        table = self._parsed(whole, delimiter, None) if matches(all_cells('"([^"]|"")*"')) else None
+        return None if table is None else self._rows_over_lines(table, text.split("\n"), first_line)
+
+    def _parsed(self, text: pa.Scalar, delimiter: str, columns: Sequence[str] | None) -> pa.Table | None:
         try:
             return pyarrow.csv.read_csv(
-                pa.BufferReader(whole.as_buffer()),
+                pa.BufferReader(text.as_buffer()),
                 pyarrow.csv.ReadOptions(column_names=self.header.names, use_threads=False, block_size=1 << 30),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(self.header.names, pa.string()), include_columns=columns
                 ),
@@ -67,82 +91,75 @@ class Delimited:
         except pa.ArrowInvalid:
             return None
 
-    def _irregular(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
-        lines = text.split("\n")[:-1]
-        position, width = 0, len(self.header.names)
-        while position < len(lines):
-            cells, taken = split_line(lines[position], self.delimiter), 1
-            if lines[position].count('"') % 2:
-                cells, taken = self._row_over_lines(lines[position : position + LONGEST_CELL_LINES]) or (cells, 1)
-            elif len(cells) < width == lines[position].count(self.delimiter) + 1:  # two stray quotes joined cells
-                cells = lines[position].split(self.delimiter)
-            yield first_line + position, cells
-            position += taken
-
-    def _row_over_lines(self, lines: list[str]) -> tuple[list[str], int] | None:
-        """A row with line breaks in a quoted cell, and its line count. None where the quote is merely stray."""
-        width = len(self.header.names)
-        if all(len(split_line(line, self.delimiter)) == width for line in lines[:2]):
+    def _rows_over_lines(self, table: pa.Table, lines: list[str], first_line: int) -> Rows | None:
+        """Numbers rows that have line breaks in their cells. None where such a row is really several."""
+        joined = pc.binary_join_element_wise(*table.columns, "")
+        heights = 1 + pc.count_substring(joined, "\n").to_numpy().astype(np.int64)
+        starts = np.cumsum(heights) - heights
+        spans = zip(starts[heights > 1].tolist(), heights[heights > 1].tolist(), strict=True)
+        if any(self._are_rows(lines[start : start + height]) for start, height in spans):
             return None
-        reader = csv.reader((line + "\n" for line in lines), delimiter=self.delimiter, strict=True)
-        with suppress(csv.Error):
-            if len(cells := next(reader)) == width:
-                return cells, reader.line_num
-        return None
+        filled = pc.match_substring_regex(joined, r"\S").to_numpy()
+        return Rows(table.filter(filled), first_line + starts[filled])
+
+    def _mended(self, text: str, first_line: int, is_last: bool) -> tuple[Rows, int]:
+        """The rows, and where in the text they end."""
+        width, gap = len(self.header.names), re.escape(self.delimiter)
+        cell = f'(?> *"{QUOTED_TEXT}" *|(?! *").*?(?={gap}|\\n))'
+        full_row = re.compile(f"(?:{cell}{gap}){{{width - 1}}}{cell}(?:{gap})*\n")
+        unfinished_row = re.compile(f'(?:{cell}{gap}){{0,{width - 1}}} *"{QUOTED_TEXT}\\Z')
+        lines = text.split("\n")[:-1]
+        rows: list[tuple[int, list[str]]] = []
+        position = start = 0
+        while position < len(lines):
+            content = lines[position]
+            cells = split_line(content, self.delimiter)
+            if '"' in content:
+                row = full_row.match(text, start)
+                may_go_on = not (row or is_last) and len(text) - start < MAX_ROW_CHARACTERS
+                if may_go_on and unfinished_row.match(text, start):
+                    break
+                if row and len(row[0]) > len(content) + 1 and not self._are_rows(row[0].split("\n")[:-1]):
+                    content = row[0].removesuffix("\n")
+                    cells = split_line(content, self.delimiter)
+                elif len(cells) < width == content.count(self.delimiter) + 1:  # two stray quotes joined cells
+                    cells = content.split(self.delimiter)
+            rows.append((first_line + position, cells))
+            position += content.count("\n") + 1
+            start += len(content) + 1
+        return self.header.rows(rows), start
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether lines that two quotes enclose are rows of their own, and not the prose of one cell."""
+        width, first = len(self.header.names), lines[0].rpartition('"')[0]
+        if any(line.count(self.delimiter) < width - 1 for line in lines[:2]):
+            return False
+        spaced = self.delimiter + " "
+        full = [len(split_line(line, self.delimiter)) == width for line in lines]
+        is_prose = spaced not in first and 2 * sum(spaced in line for line in lines[1:]) >= len(lines)
+        return full[0] and 2 * sum(full) > len(lines) and not (is_prose and self.delimiter in ",;")
 
 
-@dataclass(frozen=True)
-class SessionLines:
-    file: TextFile
-    delimiter: str
-
-    @property
-    def name(self) -> str:
-        return str(self.file.path)
-
-    @property
-    def form(self) -> str:
-        return f"a session a line, its items separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
-
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
-        for first_line, text in self.file.chunks():
-            rows, lines = [], []
-            for line, content in enumerate(text.split("\n"), first_line):
-                items = [item for item in split_line(content, self.delimiter) if item.strip()]
-                rows += [[f"{self.name}:{line}", item] for item in items]
-                lines += [line] * len(items)
-            yield Rows.of_cells(("session", "item"), rows, lines, [])
-
-
-def split_line(line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        return line.split() if delimiter == " " else line.split(delimiter)
-    closed = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
-    for spelling in line, closed:
-        with suppress(csv.Error):
-            return next(csv.reader([spelling], delimiter=delimiter, skipinitialspace=True, strict=True))
-    return line.split(delimiter)
+def _end_of_paired_quotes(text: str) -> int:
+    """The end of the text, or of an earlier line where the last seems to be inside a quoted cell."""
+    end = len(text)
+    quotes = text.count('"') if '"' in text else 0
+    for _ in range(_LINES_BACK):
+        if quotes % 2 == 0:
+            return end
+        start = text.rfind("\n", 0, end - 1) + 1
+        quotes, end = quotes - text.count('"', start, end), start
+    return len(text)
 
 
 def open_delimited(file: TextFile, options: LogOptions) -> Reader:
-    """The delimiter is chosen by the header or by most lines, so no single bad row can change it."""
-    lines = file.head(HEAD_LINES)
-    candidates = [options.delimiter] if options.delimiter else DELIMITERS
-    grids = {delimiter: [split_line(line, delimiter) for line in lines] for delimiter in candidates}
-    for delimiter, grid in grids.items():
-        if options.format != "sessions" and (header := recognised_header(grid, options)):
-            return Delimited(file, delimiter, header)
-    split = {delimiter: sum(len(cells) > 1 for cells in grid) for delimiter, grid in grids.items()}
-    delimiter = next(delimiter for delimiter in grids if 2 * split[delimiter] >= max(split.values()))
-    header = find_header(grids[delimiter], options)
-    undescribed = not (options.format or options.item_column or header.line)
-    if options.format == "sessions" or (undescribed and _are_sessions(grids[delimiter])):
-        return SessionLines(file, delimiter)
+    delimiter, grid = choose_delimiter(
+        file.head(HEAD_LINES), options.delimiter, partial(recognised_header, options=options)
+    )
+    if options.format == "sessions":
+        return SessionLines(file, delimiter, starts_with_user=False)
+    header = find_header(grid, options)
+    if not (options.format or options.item_column or header.line) and are_sessions(grid):
+        return SessionLines(file, delimiter, start_with_users(grid))
+    header.check_width(str(file.path))
     return Delimited(file, delimiter, header)
-
-
-def _are_sessions(grid: list[list[str]]) -> bool:
-    """Lines of many different lengths, with no time of day in them."""
-    widths = Counter(len(cells) for cells in grid if any(cells))
-    ragged = len(widths) > 1 and max(widths.values()) < 0.8 * widths.total()
-    return ragged and not any(re.search(r"\d:\d\d", cell) for cells in grid for cell in cells)

@@ -4,11 +4,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from nextclick.errors import UserError
 from nextclick.logs.formats.rows import BadRow, Rows
 from nextclick.logs.names import named_by_options, roles_among
 from nextclick.logs.options import LogOptions
 
 HEAD_LINES = 200
+MAX_COLUMNS = 5_000
+
+_COMPARED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,10 @@ class Header:
 
     def __str__(self) -> str:
         return f"header on line {self.line}" if self.line else "no header"
+
+    def check_width(self, source: str) -> None:
+        if len(self.names) > MAX_COLUMNS:
+            raise UserError(f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit.")
 
     def rows(self, numbered: list[tuple[int, list[str]]]) -> Rows:
         """Skips the title and empty rows. A short row is taken to end in empty cells, as spreadsheets write it."""
@@ -41,9 +49,9 @@ def recognised_header(head: list[list[str]], options: LogOptions) -> Header | No
     if options.header is False:
         return None
     for line, cells in enumerate(head, 1):
-        roles = roles_among(cells, options)
+        roles = roles_among(cells[:MAX_COLUMNS], options)
         if "item" in roles and roles & {"session", "user"}:
-            return _named(cells, line)
+            return Header(column_names(cells), line)
     return None
 
 
@@ -56,8 +64,9 @@ def find_header(head: list[list[str]], options: LogOptions) -> Header:
     width = Counter(len(cells) for _, cells in reversed(filled)).most_common(1)[0][0]
     wide = [(line, cells) for line, cells in filled if len(cells) == width and _filled(cells) > 1] or filled
     (line, first), *others = wide
+    first = first[: MAX_COLUMNS + 1]
     if options.header or (options.header is None and _reads_as_names(first, [cells for _, cells in others], options)):
-        return _named(first, line)
+        return Header(column_names(first), line)
     return Header(tuple(str(position + 1) for position in range(width)), 0)
 
 
@@ -74,16 +83,17 @@ def _reads_as_names(first: list[str], others: list[list[str]], options: LogOptio
     if roles_among(first, options) & {"item", "session", "user", "time"}:
         return True
     digit = r"^\s*\d" if _matches(r"\d", first) else r"\d"
-    return bool(others) and all(_matches(digit, cells) for cells in others[:10])
+    return bool(others) and all(_matches(digit, cells) for cells in others[:_COMPARED_ROWS])
 
 
 def _matches(pattern: str, cells: list[str]) -> bool:
     return any(re.search(pattern, cell) for cell in cells)
 
 
-def _named(cells: list[str], line: int) -> Header:
-    names: list[str] = []
+def column_names(cells: list[str]) -> tuple[str, ...]:
+    """Each is distinct, and none is empty."""
+    names: dict[str, None] = {}
     for position, cell in enumerate(cells, 1):
         name = cell.strip() or str(position)
-        names.append(f"{name} ({position})" if name in names else name)
-    return Header(tuple(names), line)
+        names[f"{name} ({position})" if name in names else name] = None
+    return tuple(names)
