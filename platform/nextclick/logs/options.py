@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 
 NO_COLUMN = "none"
 DEFAULT_GAP = timedelta(minutes=30)
+KIND_NAMES = ("view", "cart", "purchase", "remove", "impression", "skip")
 
 Format = Literal["delimited", "sessions", "json", "parquet", "excel"]
 
@@ -29,13 +30,23 @@ class LogOptions(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=T
 
     session_column: str | None = Field(None, description="Column of session ids: a name, a position from 1, or none.")
     item_column: str | None = Field(None, description="Column of item ids.")
-    user_column: str | None = Field(None, description="Column of user ids.")
+    user_column: str | None = Field(None, description="Column of signed-in users' ids.")
+    visitor_column: str | None = Field(None, description="Column of device or cookie ids, which guests have too.")
     time_column: str | None = Field(None, description="Column of times or dates. Without one, file order stands in.")
     offset_column: str | None = Field(
         None, description="Column to add to the time column: milliseconds, or a time of day."
     )
     event_column: str | None = Field(None, description="Column of event types.")
-    events: tuple[str, ...] = Field((), description="Event types that count as clicks, with commas. Default: all.")
+    value_column: str | None = Field(None, description="Column of what was paid for each purchased item.")
+    event_id_column: str | None = Field(None, description="Column of event ids, by which repeats are found.")
+    event_kinds: tuple[str, ...] = Field(
+        (),
+        description="What your own event types mean, such as look=view,paid=purchase. "
+        f"The kinds are {', '.join(KIND_NAMES)}.",
+    )
+    events: tuple[str, ...] = Field(
+        (), description="Event types or kinds that count as clicks, with commas. Default: view,cart,purchase."
+    )
     session_gap: timedelta = Field(
         DEFAULT_GAP,
         gt=timedelta(0),
@@ -47,11 +58,11 @@ class LogOptions(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=T
     )
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="Whether 01/02/2024 has the day or month first.")
     format: Format | None = Field(None, description="Kind of file; sessions is one session of items a line.")
-    delimiter: str | None = Field(None, min_length=1, max_length=1, description="One character, or tab.")
+    delimiter: str | None = Field(None, min_length=1, max_length=4, description="Such as ; or :: or tab.")
     header: bool | None = Field(None, description="Whether a row of column names comes first.")
     encoding: str | None = Field(None, description="Encoding of text files, such as cp1251.")
     missing_ids: tuple[str, ...] = Field(
-        ("NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "None", "\\N"),
+        ("NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "None", "\\N", "(not set)", "undefined"),
         description="Spellings that mean no id, with commas.",
     )
     max_bad_share: float = Field(0.01, ge=0, le=1, description="Share of unreadable rows above which the run stops.")
@@ -66,15 +77,26 @@ class LogOptions(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=T
             raise ValueError(f"{gap!r} is not a duration such as 90s, 30m, 24h or 7d")
         return timedelta(seconds=float(parts[1]) * _SECONDS[parts[2]])
 
-    @field_validator("events", "missing_ids", mode="before")
+    @field_validator("event_kinds")
+    @classmethod
+    def _check_kinds(cls, pairs: tuple[str, ...]) -> tuple[str, ...]:
+        for pair in pairs:
+            name, _, kind = pair.rpartition("=")
+            if not name.strip() or kind.strip().lower() not in KIND_NAMES:
+                raise ValueError(f"{pair!r} is not NAME=KIND with one of {', '.join(KIND_NAMES)}")
+        return pairs
+
+    @field_validator("events", "event_kinds", "missing_ids", mode="before")
     @classmethod
     def _split_list(cls, names: object) -> object:
+        if isinstance(names, dict):
+            return [f"{name}={kind}" for name, kind in names.items()]
         return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
     @field_validator("delimiter", mode="before")
     @classmethod
     def _parse_delimiter(cls, delimiter: object) -> object:
-        if isinstance(delimiter, str) and (not delimiter.isascii() or delimiter in ('"', "\n", "\r")):
+        if isinstance(delimiter, str) and (not delimiter.isascii() or re.search('["\n\r]', delimiter)):
             raise ValueError(f"{delimiter!r} cannot separate columns")
         return "\t" if delimiter in ("tab", "\\t") else delimiter
 
