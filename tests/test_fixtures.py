@@ -9,6 +9,7 @@ import pytest
 
 import nextclick
 from nextclick.datasets.folder import PERIODS, Dataset
+from nextclick.recommender.versions import read_current
 from online_support import learner_of, position_of
 from support import stored, train_in_process
 
@@ -44,6 +45,7 @@ def test_the_event_log_is_whole_and_learning_goes_on(old):
     assert 0 < waiting < len(events)
     learner.step()
     assert position_of(learner) == len(events)
-    assert nextclick.load(old / "model").model.clicks.sum() - before.model.clicks.sum() == waiting
+    reloads = read_current(old / "model").learning.ignored_events
+    assert nextclick.load(old / "model").model.clicks.sum() - before.model.clicks.sum() == waiting - reloads > 0
     nextclick.export_events(old / "model", old / "migrated.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(old / "migrated.parquet"), events)

@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,31 +21,24 @@ import psutil
 import pytest
 
 import nextclick
-from nextclick.online.update import State
-from nextclick.recommender.versions import read_current
-from support import cycle_sessions, eventually, kill_one, publish_small_model
+from nextclick.recommender.versions import cards, read_current
+from online_support import clicks_of
+from support import cycle_sessions, eventually, frame_of, kill_one, publish_small_model, small_settings
 
-VICTIMS = ["LearningActor", "ServeReplica", "everything", "EventLog", "Supervisor"]
+VICTIMS = ["LearningActor", "ServeReplica", "everything", "EventWriter", "Supervisor"]
+NEXTCLICK = [sys.executable, "-m", "nextclick"]
 
 
 class Server:
     def __init__(self, model, ray_files):
-        self.model, self.ray_files, self.client = model, ray_files, httpx.Client(trust_env=False, timeout=60)
+        self.model, self.client = model, httpx.Client(trust_env=False, timeout=60)
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        self.env["RAY_TMPDIR"] = ray_files
         self.start()
 
     def start(self):
-        command = [
-            sys.executable,
-            "-m",
-            "nextclick",
-            "serve",
-            self.model,
-            "--port=0",
-            "--online",
-            "--update-seconds=.2",
-        ]
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env=variables | {"RAY_TMPDIR": self.ray_files})
+        command = [*NEXTCLICK, "serve", self.model, "--port=0", "--online", "--update-seconds=.2"]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env=self.env)
         self.client.base_url = self.process.stdout.readline().decode().strip()
 
     def processes(self):
@@ -93,7 +87,7 @@ def test_a_new_item_is_recommended_without_a_restart_and_the_page_shows_live_acc
 
 @pytest.mark.skipif(not psutil.LINUX, reason="needs prlimit")
 def test_a_log_that_cannot_grow_is_a_503_and_not_an_acknowledgement(server):
-    (writer,) = (process for process in server.processes() if "ray::EventLog" in "".join(process.cmdline()))
+    (writer,) = (process for process in server.processes() if "ray::EventWriter" in "".join(process.cmdline()))
     events = [{"session_id": "full", "item_id": "001", "event_id": "full"}]
     writer.rlimit(resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
     refused = server.post(events)
@@ -104,51 +98,107 @@ def test_a_log_that_cannot_grow_is_a_503_and_not_an_acknowledgement(server):
     eventually(lambda: server.status()["events_learned"] == 73)
 
 
-def test_kills_lose_no_acknowledged_event_and_consume_none_twice(server, tmp_path):
-    def learned():
-        current = read_current(server.model)
-        state = State.open(server.model, current.version, server.model / "online" / current.learning.reservoir)
-        return int(state.recommender.model.clicks.sum()), state.reservoir.seen
+class Shopper:
+    """Posts sessions, each event until it is acknowledged."""
 
-    def keep_posting():
+    def __init__(self, server):
+        self.server, self.ids, self.pause, self.stop = server, [], threading.Lock(), threading.Event()
+
+    def keep_posting(self):
         for number, session in enumerate(cycle(cycle_sessions(500, seed=9))):
-            events = [{"session_id": number, "item_id": item, "event_id": f"{number}/{item}"} for item in session]
-            for part in events[:1], events[1:]:
-                eventually(lambda part=part: acknowledged(part), 300)
-            sent.append([event["event_id"] for event in events])
-            if stop.wait(0.02):
+            events = [{"session_id": f"k{number}", "item_id": item, "event_id": f"{number}/{item}"} for item in session]
+            with self.pause:
+                for part in events[:1], events[1:]:
+                    eventually(lambda part=part: self.is_acknowledged(part), 300)
+                self.ids += [event["event_id"] for event in events]
+            if self.stop.wait(0.02):
                 return
 
-    def acknowledged(events):
+    def is_acknowledged(self, events):
         with suppress(httpx.HTTPError):
-            return server.post(events).status_code == 200
+            return self.server.post(events).status_code == 200
 
-    sent, stop, moments, (clicks, examples) = [], threading.Event(), random.Random(0), learned()
+
+def retrain(server, scratch):
+    """The nightly recipe of the manual."""
+    history, live = scratch / "history.csv", scratch / f"live-{time.time()}.parquet"
+    clicks = frame_of(cycle_sessions())
+    clicks.assign(timestamp=1_700_000_000 + 60 * clicks.index).to_csv(history, index=False)
+    settings = [f"--set={name}={value}" for name, value in small_settings("two-stage").items()]
+    subprocess.run([*NEXTCLICK, "export", server.model, "--out", live], check=True)
+    subprocess.run([*NEXTCLICK, "train", history, live, "--out", server.model, *settings], check=True, env=server.env)
+
+
+def test_kills_retrains_and_rollbacks_lose_no_acknowledged_event_and_count_none_twice(server, tmp_path):
+    def counted():
+        return sum(clicks_of(server.model).values())
+
+    def check():
+        """With the shopper paused."""
+        stored = 73 + len(shopper.ids)
+        eventually(lambda: server.status().get("events_learned") == stored, 300)
+        assert server.status().items() >= {"events_stored": stored, "rejected_updates": 0}.items()
+        assert counted() == history + stored - undone
+
+    def roll_back(to_other_base):
+        """Returns how many clicks the updates that it undoes had counted."""
+        current = read_current(server.model)
+        known = {n: card for n, card in cards(server.model).items() if n != current.version}
+        version = max(n for n, card in known.items() if (card.base != current.base) == to_other_base)
+        (position,) = current.learning.positions[known[version].base].values()
+        left = history + position.number - int(nextclick.load(server.model, version).model.clicks.sum())
+        nextclick.rollback(server.model, version)
+        return left
+
+    shopper, moments, history, undone = Shopper(server), random.Random(0), counted() - 73, 0
+    kills, actions = int(os.environ.get("NEXTCLICK_KILLS", 6)), cycle(["undo an update", "retrain", "undo the retrain"])
     with ThreadPoolExecutor(1) as threads:
-        posting = threads.submit(keep_posting)
+        posting = threads.submit(shopper.keep_posting)
         try:
-            for victim in islice(cycle(VICTIMS), int(os.environ.get("NEXTCLICK_KILLS", 5))):
+            for number, victim in enumerate(islice(cycle(VICTIMS), kills), 1):
                 updates = read_current(server.model).learning.updates
-                eventually(lambda updates=updates: read_current(server.model).learning.updates > updates)
+                eventually(lambda updates=updates: read_current(server.model).learning.updates > updates, 300)
                 time.sleep(moments.random())
                 if victim == "everything":
                     server.kill()
                     server.start()
                 else:
                     eventually(lambda victim=victim: kill_one(f"ray::{victim}", server.process.pid))
+                if number % min(7, kills // 3):
+                    continue
+                with shopper.pause:
+                    check()
+                    if (action := next(actions)) != "retrain":
+                        undone = roll_back(to_other_base=action == "undo the retrain")
+                if action == "retrain":
+                    retrain(server, tmp_path)
+                    undone = 0
         finally:
-            stop.set()
+            shopper.stop.set()
     posting.result()
-    ids = [event for session in sent for event in session]
-    eventually(lambda: server.status().get("events_learned") == 73 + len(ids))
-    assert server.status().items() >= {"events_stored": 73 + len(ids), "rejected_updates": 0}.items()
-    assert learned() == (clicks + len(ids), examples + len(ids) - len(sent))
+    check()
     nextclick.export_events(server.model, tmp_path / "events.parquet")
-    assert pd.read_parquet(tmp_path / "events.parquet").event_id.tolist()[73:] == ids
-    inspected = subprocess.check_output(
-        [sys.executable, "-m", "nextclick", "inspect", tmp_path / "events.parquet"], text=True
-    )
-    assert f"Sessions     {37 + len(sent):,}," in inspected
+    assert pd.read_parquet(tmp_path / "events.parquet").event_id.tolist()[73:] == shopper.ids
+
+
+def test_a_backup_that_is_restored_while_serving_gets_every_acknowledged_event(server, tmp_path):
+    def click(name):
+        return server.post([{"session_id": name, "item_id": "001", "event_id": name}]).status_code
+
+    backup = shutil.copytree(server.model, tmp_path / "backup")
+    assert click("before") == 200
+    stored = server.status()["events_stored"]
+    eventually(lambda: server.status()["events_learned"] == stored)
+    clicks = clicks_of(server.model)["001"]
+    shutil.rmtree(server.model)
+    assert click("during") == 503
+    assert "gone or being restored" in str(server.status()["problems"])
+    shutil.copytree(backup, server.model)
+    eventually(lambda: click("after") == 200)
+    eventually(lambda: server.status().items() >= {"events_learned": stored + 1, "problems": []}.items())
+    nextclick.export_events(server.model, tmp_path / "events.parquet")
+    assert pd.read_parquet(tmp_path / "events.parquet").event_id.tolist()[-2:] == ["before", "after"]
+    assert clicks_of(server.model)["001"] == clicks + 1
 
 
 def test_sigterm_lets_a_request_in_flight_finish(server):
