@@ -11,20 +11,21 @@ from typing import Any
 
 import nextclick
 from nextclick.datasets.folder import Dataset, PeriodName
-from nextclick.evaluation.next_click import Examples
-from nextclick.training.loop import Run
+from nextclick.evaluation.protocol import NextClickSet
+from nextclick.training.loaders import HeldOutExamples
+from nextclick.training.loop import Run, fit
 from nextclick.training.phases import Job, Training
-from nextclick.training.reranking import fit_ranker
 from nextclick_models.contract import Model, Size
 from nextclick_models.two_stage.features import GROUPS
 from nextclick_models.two_stage.model import FirstStage, TwoStage
 from nextclick_models.two_stage.ranker import Ranker
+from nextclick_models.two_stage.training import ranker_spec
 from runs import row, split_folder
 
 
-def examples_after(dataset: Dataset, seen: PeriodName, period: PeriodName) -> Examples:
+def examples_after(dataset: Dataset, seen: PeriodName, period: PeriodName) -> NextClickSet:
     known = dataset.manifest.periods[seen]
-    return Examples.within(Size(known.items, known.users), dataset, period)
+    return NextClickSet.within(Size(known.items, known.users), dataset, period)
 
 
 def changed(model: TwoStage, **settings: Any) -> TwoStage:
@@ -34,14 +35,14 @@ def changed(model: TwoStage, **settings: Any) -> TwoStage:
 
 def ablate(dataset: Dataset) -> None:
     training = Training(Job(dataset, "two-stage", {}))
-    training.take_in("train")
+    training.learn_period("train")
     earlier = deepcopy(training.model)
-    training.take_in("validation")
+    training.learn_period("validation")
     model = training.model
     assert isinstance(earlier, TwoStage) and isinstance(model, TwoStage)
 
     def report(name: str, variant: Model) -> None:
-        metrics = examples_after(dataset, "validation", "test").tally(variant, [20]).metrics([20])
+        metrics = examples_after(dataset, "validation", "test").score(variant, [20]).metrics([20])
         row(name, f"{100 * metrics['HR@20']:.2f} / {100 * metrics['MRR@20']:.2f}")
 
     row("Variant", "HR@20 / MRR@20")
@@ -50,7 +51,9 @@ def ablate(dataset: Dataset) -> None:
     groups = [group for group in GROUPS if group != "user" or dataset.manifest.periods["train"].users]
     for without in [*((group,) for group in groups), ()]:
         earlier.ranker = model.ranker = Ranker(changed(earlier, without=without).settings)
-        fit_ranker(Run(earlier), earlier, examples_after(dataset, "train", "validation"))
+        run = Run(earlier)
+        if spec := ranker_spec(earlier, HeldOutExamples(run, examples_after(dataset, "train", "validation"))):
+            fit(run, spec, "fit ranker")
         report(f"Ranker without {without[0]}" if without else "The whole model", model)
     report("With an exact scan", changed(model, retrieval="exact"))
 

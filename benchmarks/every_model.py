@@ -15,8 +15,7 @@ from latency import call_milliseconds, split_prefixes
 from load import flat_out, request, steady
 from measure import total_pss
 from nextclick.datasets.folder import Dataset
-from nextclick.evaluation.next_click import Examples
-from nextclick.evaluation.protocol import CUTOFFS
+from nextclick.evaluation.protocol import CUTOFFS, NextClickSet
 from nextclick.recommender.card import ModelCard
 from nextclick.serving.server import running
 from nextclick.training.options import JobOptions
@@ -63,8 +62,8 @@ def models(log: Path, scratch: Path, only: re.Pattern) -> None:
         cells = rates(step, "train_examples_per_second") if step else [""] * 3
         model.eval().reindex()
         known = dataset.manifest.periods["train"]
-        questions = Examples.within(Size(known.items, known.users), dataset, "test", EVALUATED)
-        cells += rates(lambda: questions.tally(model, CUTOFFS).examples, "evaluation_examples_per_second")
+        examples = NextClickSet.within(Size(known.items, known.users), dataset, "test", EVALUATED)
+        cells += rates(lambda: examples.score(model, CUTOFFS).examples, "evaluation_examples_per_second")
         version = training.publish(folder, ModelCard(model=name, settings=model.settings.model_dump()))
         call = call_milliseconds(nextclick.load(folder), prefixes[:200])
         rows[version] = [

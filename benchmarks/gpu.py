@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader
 
 from nextclick.datasets.folder import PERIODS, Dataset, DatasetManifest, Period, Shard
 from nextclick.training.phases import Job, Training
-from nextclick.training.team import Team
 from nextclick_models.sessions import offsets_of
+from nextclick_models.training.workers import WorkerGroup
 from steps import rate_of, stepper
 
 ITEMS, SESSIONS, DIM, MAX_CLICKS = 43_000, 200_000, 100, 20  # about diginetica's
@@ -80,7 +80,7 @@ def main() -> None:
             print(f"| {batch_size} | Plain PyTorch | {plain:,.0f} | 1 |")
             for loss in "full", "sampled":
                 job = Job(dataset, "gru", {"batch_size": batch_size, "loss": loss})
-                training = Training(job, Team(device=arguments.device))
+                training = Training(job, WorkerGroup(device=arguments.device))
                 training.count("train")
                 ours = rate_of(stepper(training), arguments.seconds)
                 print(f"| {batch_size} | nextclick, {loss} loss | {ours:,.0f} | {ours / plain:.1f} |", flush=True)

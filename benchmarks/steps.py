@@ -2,35 +2,27 @@
 
 import time
 from collections.abc import Callable
+from itertools import count
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from nextclick.training.courses import next_item_course, pair_course
 from nextclick.training.devices import on_device
-from nextclick.training.next_item import next_item_learner
-from nextclick.training.pairs import PairLearner
 from nextclick.training.phases import Training
-from nextclick_models.dgcn.model import DgcnHn
-from nextclick_models.neural import NeuralModel
 
 
 def stepper(training: Training) -> Callable[[], float] | None:
     """It builds a batch, learns from it and returns its size. None for a model that only counts."""
-    model, run = training.model, training.run
-    if isinstance(model, NeuralModel):
-        course = next_item_course(run, model, training.job.dataset, "train", training.feed)
-        learner = next_item_learner(model, run.team, from_scratch=False)
-    elif isinstance(model, DgcnHn):
-        course, learner = pair_course(run, model, "train"), PairLearner(model, run.team)
-    else:
+    spec = training.model.train_spec(training.period_data("train"))
+    if spec is None:
         return None
-    batches = on_device((arrays for _ in iter(int, 1) for arrays in course.batches(0)), run.team.device)
-    model.train()
+    loader = spec.loader
+    batches = on_device((arrays for _ in count() for arrays in loader.batches(0)), training.workers.device)
+    training.model.train()
 
     def step() -> float:
-        learner.step(next(batches), 1.0)
-        return course.examples[0] / course.steps[0]
+        spec.trainer.step(next(batches), 1.0)
+        return loader.examples[0] / loader.steps[0]
 
     return step
 

@@ -1,18 +1,25 @@
 """What every model offers, whether it counts or learns."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
+from nextclick_models.columns import ColumnNames
 from nextclick_models.counts import count_clicks
+from nextclick_models.migrations import upgrade_weights
 from nextclick_models.ranking import Ranking, best
 from nextclick_models.sessions import Arrays, Bools, Floats, Ints, Prefixes, Sessions
+from nextclick_models.tensors import padded
+
+if TYPE_CHECKING:
+    from nextclick_models.training.spec import HeldOutData, PeriodData, TrainSpec
 
 _SCORES_AT_ONCE = 1 << 23
+_MIN_PREFIXES_AT_ONCE = 16
 
 
 class Profile(NamedTuple):
@@ -49,7 +56,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class Model(nn.Module, Generic[S]):
-    """A model learns from summaries of sessions (`absorb`), by gradient (see `NeuralModel`), or both.
+    """A model learns from summaries of sessions (`add_counts`), by gradient (`train_spec`), or both.
 
     All of its state is in `state_dict()`. Whatever grows with the vocabulary or the log is a buffer.
     Call `eval()` after any change and before ranking. Prefixes hold known items only, and pass `can_answer`.
@@ -59,7 +66,8 @@ class Model(nn.Module, Generic[S]):
     paper_recipe: ClassVar[dict[str, Any]] = {}  # where the authors' settings differ from the defaults
     search_space: ClassVar[SearchSpace] = {}
     takes_unordered: ClassVar[bool] = False  # it can learn from users' sets of items
-    learns_online: ClassVar[bool] = True  # it can take in a few sessions without going over the earlier ones
+    learns_online: ClassVar[bool] = True  # it can learn a few sessions without going over the earlier ones
+    updates_by_gradient: ClassVar[bool] = False  # online too; it then has `update_spec`, `queries` and `vectors`
 
     clicks: Tensor  # [items]
 
@@ -72,21 +80,55 @@ class Model(nn.Module, Generic[S]):
     def item_count(self) -> int:
         return len(self.clicks)
 
+    @property
+    def device(self) -> torch.device:
+        return self.clicks.device
+
     def grow(self, size: Size) -> None:
         """Make room for a vocabulary that extends the present one. A new model's is empty."""
         self.clicks = padded(self.clicks, size.items)
 
     def summariser(self) -> Callable[[Sessions], Arrays]:
-        """A function for `absorb`'s input. It runs in other processes, so it must not hold the model."""
+        """A function for the input of `add_counts`. It runs in other processes, so it must not hold the model."""
         return count_clicks
 
-    def absorb(self, summary: Arrays) -> None:
-        """Take in the summary of further sessions."""
-        items, clicks = (torch.tensor(summary[key], device=self.clicks.device) for key in ("items", "clicks"))
+    def add_counts(self, summary: Arrays) -> None:
+        """Add the summary of further sessions."""
+        items, clicks = (torch.tensor(summary[key], device=self.device) for key in ("items", "clicks"))
         self.clicks.index_add_(0, items, clicks)
+
+    def count(self, sessions: Sessions) -> None:
+        """Summarise and add further sessions in this process."""
+        if len(sessions):
+            self.add_counts(self.summariser()(sessions))
+        self.eval()
+
+    def train_spec(self, data: "PeriodData") -> "TrainSpec | None":
+        """How to learn a period by gradient once it has been counted, if at all."""
+        return None
+
+    def held_out_phases(self) -> "dict[str, Callable[[HeldOutData], TrainSpec | None]]":
+        """By name, the phases that learn from the validation period before the rest of the model has seen it."""
+        return {}
+
+    def place_new_items(self, sessions: Sessions, first_new: int) -> None:
+        """Before an online update: give the items from `first_new` on a better start than chance."""
+
+    def update_spec(self, prefixes: Prefixes, targets: Ints, seen: int, random: np.random.Generator) -> "TrainSpec":
+        """How one process learns these examples online, after `seen` others."""
+        raise NotImplementedError
 
     def reindex(self) -> None:
         """Rebuild any stored index after learning."""
+
+    def queries(self, prefixes: Prefixes) -> Tensor:
+        """[prefixes, dim]. Their products with `vectors` are the logits of the next item."""
+        raise NotImplementedError
+
+    @property
+    def vectors(self) -> Tensor:
+        """[items, dim]"""
+        raise NotImplementedError
 
     def can_answer(self, prefixes: Prefixes) -> Bools:
         return prefixes.lengths > 0
@@ -99,24 +141,32 @@ class Model(nn.Module, Generic[S]):
         """The best k by `scores`. A model may override it with a faster way to the same answer."""
         return scan(self.scores, prefixes, k, among, self.item_count)
 
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        """Take over a `state_dict()`, whatever the size of its vocabulary."""
+    def restore(self, state: Mapping[str, Tensor], users: int = 0) -> None:
+        """Take over a `state_dict()` of this release or an earlier one, whatever the size of its vocabulary.
+
+        A buffer that it lacks is as in a new model that has grown to its items and to this many `users`.
+        """
+        stored = upgrade_weights(state, self.state_dict().keys())
+        for path, module in self.named_modules():
+            if isinstance(module, ColumnNames):
+                stored |= module.align(stored, path)
+        lacking = {}
         for name, buffer in list(self.named_buffers()):
-            if name in state and state[name].shape != buffer.shape:
+            if name not in stored:
+                lacking[name] = buffer
+            elif stored[name].shape != buffer.shape:
                 owner, _, attribute = name.rpartition(".")
-                setattr(self.get_submodule(owner), attribute, buffer.new_empty(state[name].shape))
-        self.load_state_dict(state)
+                setattr(self.get_submodule(owner), attribute, buffer.new_empty(stored[name].shape))
+        self.load_state_dict(stored | lacking)
+        if lacking:
+            self.grow(Size(self.item_count, users))
 
 
 def scan(
     scores: Callable[[Prefixes, Ints | None], Floats], prefixes: Prefixes, k: int, among: Ints | None, items: int
 ) -> Ranking:
     """Score every item, or every one of `among`, a few prefixes at a time, and keep the best k."""
-    rows = max(16, _SCORES_AT_ONCE // items)
+    rows = max(_MIN_PREFIXES_AT_ONCE, _SCORES_AT_ONCE // items)
     parts = [best(scores(prefixes[start : start + rows], among), k) for start in range(0, len(prefixes), rows)]
     columns, kept = map(np.concatenate, zip(*parts, strict=True))
     return Ranking(columns if among is None else among[columns], kept)
-
-
-def padded(rows: Tensor, count: int, fill: float = 0) -> Tensor:
-    return torch.cat([rows, rows.new_full((count - len(rows), *rows.shape[1:]), fill)])

@@ -6,7 +6,7 @@ from nextclick_models.sessions import Arrays, Sessions
 
 
 def count_clicks(sessions: Sessions) -> Arrays:
-    """What every model takes in."""
+    """What every model counts."""
     items, clicks = np.unique(sessions.items, return_counts=True)
     np.subtract.at(clicks, np.searchsorted(items, sessions.items[~sessions.fresh]), 1)
     return {"items": items, "clicks": clicks}

@@ -1,6 +1,5 @@
 """GAG: Qiu et al., "Global Attributed Graph Neural Network for Streaming Session-based Recommendation"."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -9,9 +8,10 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from nextclick_models.contract import Range, SearchSpace
-from nextclick_models.graphs.transitions import attributed_graph
-from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
-from nextclick_models.sessions import Arrays, Prefixes
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.transitions import AttributedBatch, attributed_graph
+from nextclick_models.layers import Dropout, start_as_identity
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel, NeuralSettings
 
 
 class GagSettings(NeuralSettings, frozen=True):
@@ -37,7 +37,7 @@ class AttributedLayer(nn.Module):
         self.user = nn.Linear(dim, 2 * dim, bias=False) if settings.user_in_graph else None
         self.update = nn.Linear(2 * dim, dim)
 
-    def forward(self, x: Tensor, user: Tensor | None, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, user: Tensor | None, batch: AttributedBatch[Tensor]) -> Tensor:
         messages, senders, receivers = self.messages(x), batch["senders"], batch["receivers"]
         if self.user:
             messages = messages + self.user(user).index_select(0, batch["graph"])
@@ -63,7 +63,7 @@ class AttributedReadout(nn.Module):
         self.output = nn.Linear(2 * dim, dim, bias=False)
         self.user = nn.Linear(dim, dim) if settings.user_in_readout else None
 
-    def forward(self, x: Tensor, user: Tensor | None, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, user: Tensor | None, batch: AttributedBatch[Tensor]) -> Tensor:
         last, graph = x.index_select(0, batch["last"]), batch["graph"]
         context = self.context(torch.cat([last, user], 1) if self.user and user is not None else last)
         weights = self.attention((self.node(x) + context.index_select(0, graph)).sigmoid_())
@@ -98,7 +98,7 @@ class GagEncoder(nn.Module):
                 parameter.zero_()
         self.readout.attention.bias.fill_(0.5)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: AttributedBatch[Tensor]) -> Tensor:
         x, user = self.dropout(x), batch.get("user_vectors")
         if user is not None:
             known = batch["users"] > 0
@@ -131,5 +131,5 @@ class Gag(NeuralModel[GagSettings]):
         self.encoder = GagEncoder(settings)
         self.reads_users = settings.user_in_graph or settings.user_in_readout
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return attributed_graph

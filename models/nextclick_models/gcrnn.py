@@ -1,6 +1,5 @@
 """GCRNN, by Cao, Zhou, Chen and Cui: graph convolution, then a GRU. It has no published code, so this is a reading."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,10 +8,11 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from nextclick_models.contract import SearchSpace
-from nextclick_models.graphs.transitions import packed_transition_graph
-from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.transitions import PackedTransitionBatch, packed_transition_graph
+from nextclick_models.layers import Dropout, start_as_identity
+from nextclick_models.neural import NeuralModel, NeuralSettings
 from nextclick_models.recurrent import PackedGru
-from nextclick_models.sessions import Arrays, Prefixes
 from nextclick_models.srgnn import SrGnn
 
 
@@ -52,7 +52,9 @@ class GcrnnEncoder(nn.Module):
         super().__init__()
         dim, self.pooling = settings.dim, settings.pooling
         self.dropout = Dropout(settings.dropout)
-        self.convolutions = nn.ModuleList(Chebyshev(dim, settings.terms) for _ in range(2 * settings.convolution))
+        self.convolutions = nn.ModuleList()
+        if settings.convolution:  # one for incoming edges, and one for outgoing ones
+            self.convolutions.extend([Chebyshev(dim, settings.terms), Chebyshev(dim, settings.terms)])
         width = 2 * dim if settings.convolution else dim
         self.gru = PackedGru(width, dim) if settings.recurrence else None
         self.output = nn.Linear(2 * (dim if settings.recurrence else width), dim, bias=False)
@@ -64,7 +66,7 @@ class GcrnnEncoder(nn.Module):
                 self.gru.start_as_average()
             start_as_identity(self.output.weight)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: PackedTransitionBatch[Tensor]) -> Tensor:
         x, edges = self.dropout(x), (batch["senders"], batch["receivers"])
         if self.convolutions:
             x = torch.cat([self.convolutions[0](x, *edges), self.convolutions[1](x, *edges[::-1])], 1)
@@ -87,5 +89,5 @@ class Gcrnn(NeuralModel[GcrnnSettings]):
         super().__init__(settings)
         self.encoder = GcrnnEncoder(settings)
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return packed_transition_graph

@@ -1,14 +1,13 @@
 """A plain GRU, after Hidasi et al., "Session-based Recommendations with Recurrent Neural Networks"."""
 
-from collections.abc import Callable
-
 from pydantic import Field
 from torch import Tensor, nn
 
-from nextclick_models.graphs.chains import click_chains
-from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings, start_as_identity
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.chains import ChainBatch, click_chains
+from nextclick_models.layers import Dropout, start_as_identity
+from nextclick_models.neural import NeuralModel, NeuralSettings
 from nextclick_models.recurrent import PackedGru
-from nextclick_models.sessions import Arrays, Prefixes
 
 
 class GruSettings(NeuralSettings, frozen=True):
@@ -27,7 +26,7 @@ class GruEncoder(nn.Module):
         self.gru.start_as_average()
         start_as_identity(self.output.weight)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: ChainBatch[Tensor]) -> Tensor:
         return self.output(self.gru.states(self.dropout(x), batch["step_sizes"]).index_select(0, batch["last"]))
 
 
@@ -38,5 +37,5 @@ class Gru(NeuralModel[GruSettings]):
         super().__init__(settings)
         self.encoder = GruEncoder(settings)
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return click_chains

@@ -9,10 +9,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from nextclick_models.contract import Range, SearchSpace, Settings, Size, padded
+from nextclick_models.contract import Range, SearchSpace, Settings, Size
 from nextclick_models.graphs.items import TOGETHER, co_occurrences
 from nextclick_models.neighbours import Neighbours
 from nextclick_models.sessions import Arrays, Prefixes, Sessions, spread
+from nextclick_models.tensors import padded
 from nextclick_models.voting import Votes, VotingModel
 
 
@@ -51,9 +52,9 @@ class ItemKnn(VotingModel[ItemKnnSettings]):
     def summariser(self) -> Callable[[Sessions], Arrays]:
         return partial(co_occurrences, limit=self.settings.graph_neighbours)
 
-    def absorb(self, summary: Arrays) -> None:
-        super().absorb(summary)
-        self.graph.absorb(summary)
+    def add_counts(self, summary: Arrays) -> None:
+        super().add_counts(summary)
+        self.graph.add_counts(summary)
         self.sessions[summary["items"].copy()] += torch.tensor(summary["sessions"], device=self.sessions.device)
 
     def votes(self, prefixes: Prefixes) -> Votes:

@@ -1,6 +1,5 @@
 """LESSR: Chen and Wong, "Handling Information Loss of Graph Neural Networks for Session-based Recommendation"."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,9 +10,10 @@ from torch.nn import functional
 from torch_geometric.utils import scatter, softmax
 
 from nextclick_models.contract import SearchSpace
-from nextclick_models.graphs.lossless import lessr_graphs
-from nextclick_models.neural import Batch, Dropout, NeuralModel, NeuralSettings
-from nextclick_models.sessions import Arrays, Prefixes
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.lossless import LessrBatch, lessr_graphs
+from nextclick_models.layers import Dropout
+from nextclick_models.neural import NeuralModel, NeuralSettings
 
 
 class LessrSettings(NeuralSettings, frozen=True):
@@ -51,7 +51,7 @@ class EOPA(nn.Module):
         self.neighbours = nn.Linear(width, settings.dim, bias=False)
         self.activation = nn.PReLU(settings.dim)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: LessrBatch[Tensor]) -> Tensor:
         x = self.norm(x)
         messages = self.message(self.dropout(x).index_select(0, batch["senders"]))
         states = self._last_states(messages, batch["step_sizes"].tolist() or [0])
@@ -61,7 +61,8 @@ class EOPA(nn.Module):
         first, *later = messages.split(step_sizes)
         # Most nodes have one edge. From a zero state, the GRU's recurrent product is only its bias.
         gru = self.gru
-        reset, update, new = map(functional.linear, [first] * 3, gru.weight_ih.chunk(3), self._first_biases())
+        gates = zip(gru.weight_ih.chunk(3), self._first_biases(), strict=True)
+        reset, update, new = (functional.linear(first, weight, bias) for weight, bias in gates)
         state = torch.sigmoid(-update) * torch.tanh(torch.addcmul(new, reset.sigmoid(), gru.bias_hh.chunk(3)[2]))
         finished = []
         for step in later or [first[:0]]:  # an empty step still gives every weight a gradient, as DDP needs
@@ -91,7 +92,7 @@ class SGAT(nn.Module):
         self.attention = nn.Linear(settings.dim, 1, bias=False)
         self.activation = nn.PReLU(settings.dim)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: LessrBatch[Tensor]) -> Tensor:
         z = self.dropout(self.norm(x))
         sources, targets = batch["shortcut_sources"], batch["shortcut_targets"]
         pairs = self.query(z).index_select(0, sources) + self.key(z).index_select(0, targets)
@@ -115,7 +116,7 @@ class Readout(nn.Module):
         self.output = nn.Linear(width, settings.dim, bias=False)
         self.activation = nn.PReLU(settings.dim)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: LessrBatch[Tensor]) -> Tensor:
         z = self.dropout(self.norm(x))
         graph, count = batch["graph"], len(batch["last"])
         pairs = self.node(z) + self.last(z.index_select(0, batch["last"])).index_select(0, graph)
@@ -136,7 +137,7 @@ class LessrEncoder(nn.Module):
             BatchNorm(width + dim), Dropout(settings.dropout), nn.Linear(width + dim, dim, bias=False)
         )
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: LessrBatch[Tensor]) -> Tensor:
         for layer in self.layers:
             x = torch.cat([x, layer(x, batch)], 1)
         return self.output(torch.cat([x.index_select(0, batch["last"]), self.readout(x, batch)], 1))
@@ -163,5 +164,5 @@ class Lessr(NeuralModel[LessrSettings]):
         super().__init__(settings)
         self.encoder = LessrEncoder(settings)
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return partial(lessr_graphs, shuffle_edges=self.settings.shuffle_edges)

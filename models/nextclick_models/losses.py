@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nextclick_models.neural import sent
 from nextclick_models.sessions import Ints
+from nextclick_models.tensors import to_device
 
 _CPU_LOGITS = 1 << 21  # about what the last cache holds
 _GPU_BYTES_A_LOGIT = 256  # a logit takes 8, so a chunk leaves the rest to other trials on the same GPU
@@ -58,7 +58,7 @@ class NegativeSampler:
         points = np.arange(self.count) + torch.rand(self.count, dtype=torch.float64, generator=generator).numpy()
         items, times = np.unique(np.searchsorted(self.bounds, points, side="right"), return_counts=True)
         log_weights = np.log(times / self.expected[items]).astype(np.float32)
-        return Negatives(*(sent(torch.from_numpy(array), device) for array in (items, log_weights)))
+        return Negatives(*(to_device(torch.from_numpy(array), device) for array in (items, log_weights)))
 
 
 @cache

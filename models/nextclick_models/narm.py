@@ -1,6 +1,5 @@
 """NARM: Li et al., "Neural Attentive Session-based Recommendation"."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -8,10 +7,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from nextclick_models.contract import Range, SearchSpace
-from nextclick_models.graphs.chains import click_chains
-from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings, weighted_sums
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.chains import ChainBatch, click_chains
+from nextclick_models.layers import Dropout, weighted_sums
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel, NeuralSettings
 from nextclick_models.recurrent import PackedGru
-from nextclick_models.sessions import Arrays, Prefixes
 
 
 class NarmSettings(NeuralSettings, frozen=True):
@@ -33,7 +33,7 @@ class NarmEncoder(nn.Module):
         self.output_dropout = Dropout(settings.output_dropout)
         self.output = nn.Linear(2 * settings.hidden, settings.dim, bias=False)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: ChainBatch[Tensor]) -> Tensor:
         states = self.gru.states(self.dropout(x), batch["step_sizes"])
         last, clicks = states.index_select(0, batch["last"]), batch["pair_click"]
         pairs = self.last(last).index_select(0, batch["pair_prefix"]) + self.click(states).index_select(0, clicks)
@@ -56,5 +56,5 @@ class Narm(NeuralModel[NarmSettings]):
         super().__init__(settings)
         self.encoder = NarmEncoder(settings)
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return click_chains

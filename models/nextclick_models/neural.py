@@ -1,6 +1,7 @@
 """Models that encode a prefix as a vector and score it against a table of item vectors."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -8,20 +9,26 @@ import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
-from torch.nn import functional
 
-from nextclick_models.contract import Model, Range, SearchSpace, Settings, Size, padded, scan
+from nextclick_models.contract import Model, Range, SearchSpace, Size, scan
+from nextclick_models.embedding import Embedding, ItemEmbedding
+from nextclick_models.graphs.batches import Collator, collate
+from nextclick_models.layers import unit
 from nextclick_models.ranking import INSERTION_LIMIT, Ranking, best_of_blocks
 from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions
-
-Batch = dict[str, Tensor]
+from nextclick_models.tensors import as_batch
+from nextclick_models.training.next_item import NextItemTrainer
+from nextclick_models.training.spec import Loader, LoopSettings, PeriodData, TrainSpec, period_spec
+from nextclick_models.training.trainer import Trainer
+from nextclick_models.training.workers import WorkerGroup
 
 _BLOCK_SCORES = 1 << 18
 _GPU_BLOCK_SCORES = 1 << 25
 _PREFIXES_AT_ONCE = 256
+_GATHERED_SHARE = 0.25  # for more of the catalogue than this, copying vectors costs more than scoring them all
 
 
-class NeuralSettings(Settings, frozen=True):
+class NeuralSettings(LoopSettings, frozen=True):
     dim: int = Field(100, ge=1, le=4096)
     max_clicks: int = Field(20, ge=1, le=1000)  # the latest clicks of a prefix that the encoder reads
     dropout: float = Field(0.2, ge=0, lt=1)
@@ -34,22 +41,15 @@ class NeuralSettings(Settings, frozen=True):
     negative_exponent: float = Field(0.5, ge=0, le=1)  # negatives are drawn by clicks ** exponent
     candidate_dropout: float = Field(0.0, ge=0, lt=1)
 
-    batch_size: int = Field(512, ge=2)  # over all workers
     run_length: int = Field(1, ge=1)  # consecutive examples shuffled as one, for encoders that share their work
-    epochs: int = Field(4, ge=1)
-    patience: int = Field(2, ge=1)
-    min_steps: int = Field(64, ge=1)  # on a small log, batches shrink until an epoch has this many
-    schedule: Literal["linear", "constant", "tenth-every-3"] = "linear"
     learning_rate: float = Field(0.003, gt=0)
     weight_decay: float = Field(0.0, ge=0)
     optimiser: Literal["adamw", "adam"] = "adamw"  # "adam" adds the decay to the gradient, as an L2 penalty
     item_learning_rate: float | None = Field(0.04, gt=0)  # row-wise Adagrad; None leaves items to `optimiser`
     mixed_precision: bool | None = None  # bfloat16; None turns it on for GPUs that have it
 
-    warm_rate: float = Field(0.5, gt=0)  # share of the learning rates with which a later period is taken in
-    warm_epochs: int = Field(3, ge=1)
     warm_replay: float = Field(1.0, ge=0)  # earlier examples mixed in for each new one
-    update_rate: float = Field(1.0, gt=0)  # the same, for an online update
+    update_rate: float = Field(1.0, gt=0)  # share of the learning rates, in an online update
     update_epochs: int = Field(3, ge=1)
 
     @model_validator(mode="after")
@@ -80,7 +80,7 @@ class NeuralModel(Model[N]):
     """A subclass sets `encoder` and says how prefixes become its batch.
 
     `encoder(vectors, batch)` gets one vector for each of `batch["items"]`, and returns [prefixes, dim]. The
-    item table stays outside it, so that a step reads, updates and sends only the rows that it touches.
+    item embedding stays outside it, so that a step reads, updates and sends only the rows that it touches.
     """
 
     search_space: ClassVar[SearchSpace] = {
@@ -90,57 +90,67 @@ class NeuralModel(Model[N]):
         "item_learning_rate": Range(0.01, 0.1, log=True),
         "cosine_scale": Range(8.0, 20.0),
     }
+    updates_by_gradient = True
+    click_columns: ClassVar[tuple[str, ...]] = ()  # with ("kind",), a batch has `click_kind`, and so on
     reads_users = False  # if so, `batch["users"]` holds each user + 1, and the encoder gets `batch["user_vectors"]`
 
     encoder: nn.Module
-    table: Tensor  # [items, dim]
-    squared_gradients: Tensor  # [items] Adagrad's sums; with them, later learning moves well-known items least
-    user_table: Tensor  # [1 + users, dim]; a new user starts at zero
-    user_squared_gradients: Tensor
 
     def __init__(self, settings: N) -> None:
         super().__init__(settings)
-        self.register_buffer("table", torch.zeros(0, settings.dim))
-        self.register_buffer("squared_gradients", torch.zeros(0))
-        self.register_buffer("user_table", torch.zeros(0, settings.dim))
-        self.register_buffer("user_squared_gradients", torch.zeros(0))
-        self._vectors: Tensor | None = None
+        cosine = settings.cosine_scale is not None
+        self.item_embedding = ItemEmbedding(settings.dim, settings.item_deviation, settings.item_max_norm, cosine)
+        self.user_embedding = Embedding(settings.dim)  # row 0 is for strangers, and a new user starts at zero
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         """A function from prefixes to a batch. It runs in other processes, so it must not hold the model."""
         raise NotImplementedError
 
+    def collate_fn(self) -> Callable[[Prefixes], Arrays]:
+        """The collator, with the `click_columns` added to its batches."""
+        return partial(collate, self.collator(), self.click_columns)
+
     def grow(self, size: Size) -> None:
-        fresh = torch.randn(size.items - self.item_count, self.settings.dim) * self.settings.item_deviation
-        self.table = torch.cat([self.table, self.within_norm(fresh).to(self.table.device)])
-        self.squared_gradients = padded(self.squared_gradients, size.items)
-        if self.reads_users:
-            self.user_table = padded(self.user_table, 1 + size.users)
-            self.user_squared_gradients = padded(self.user_squared_gradients, 1 + size.users)
         super().grow(size)
+        self.item_embedding.grow(size.items)
+        if self.reads_users:
+            self.user_embedding.grow(1 + size.users)
+
+    def trainer(self, workers: WorkerGroup, from_scratch: bool) -> Trainer:
+        """A model with a loss of its own overrides this."""
+        return NextItemTrainer(self, workers)
+
+    def validated(self) -> Model:
+        """What is scored after each epoch."""
+        return self
+
+    def train_spec(self, data: PeriodData) -> TrainSpec | None:
+        if not data.examples:
+            return None
+        settings = self.settings
+        loader = data.next_click_loader(
+            self.collate_fn(), settings, settings.max_clicks, settings.run_length, settings.warm_replay
+        )
+        return period_spec(self.trainer(data.workers, data.from_scratch), loader, settings, data, self.validated())
 
     def place_new_items(self, sessions: Sessions, first_new: int) -> None:
-        """Start each new item near the known items that it was clicked with."""
-        owner, new = np.arange(len(sessions)).repeat(sessions.lengths), sessions.items >= first_new
-        known = ~new & np.isin(owner, owner[new])
-        mates, mate_owner, items, item_owner = (
-            torch.from_numpy(array).to(self.table.device)
-            for array in (sessions.items[known], owner[known], sessions.items[new], owner[new])
-        )
-        means = self.table.new_zeros(len(sessions), self.settings.dim)
-        means.index_add_(0, mate_owner, self.table[mates] / mate_owner.bincount()[mate_owner, None])
-        shares = items.bincount()[items, None].reciprocal()
-        self.table[first_new:] = self.within_norm(
-            self.table.index_add_(0, items, means[item_owner] * shares)[first_new:]
-        )
+        self.item_embedding.place_new_items(sessions, first_new)
         self.eval()
 
-    def within_norm(self, rows: Tensor) -> Tensor:
-        limit = self.settings.item_max_norm
-        return rows if limit is None else rows * (limit / rows.norm(dim=1, keepdim=True)).clamp(max=1)
+    def update_spec(self, prefixes: Prefixes, targets: Ints, seen: int, random: np.random.Generator) -> TrainSpec:
+        """A batch that is smaller than those of training counts for as much less."""
+        settings, collate_fn = self.settings, self.collate_fn()
+        full_batch, epochs = settings.batch_size_for(seen), settings.update_epochs
+        steps, prefixes = math.ceil(len(targets) / full_batch), prefixes.latest(settings.max_clicks)
 
-    def as_vectors(self, rows: Tensor) -> Tensor:
-        return rows if self.settings.cosine_scale is None else unit(rows)
+        def batches(first_epoch: int) -> Iterator[Arrays]:
+            for _ in range(first_epoch, epochs):
+                for rows in np.array_split(random.permutation(len(targets)), steps):
+                    yield collate_fn(prefixes[rows]) | {"targets": targets[rows]}
+
+        trainer = self.trainer(WorkerGroup(device=self.device), from_scratch=False)
+        trainer.scale_to_batch(len(targets) / steps / full_batch)
+        return TrainSpec(trainer, Loader([steps] * epochs, [len(targets)] * epochs, batches), rate=settings.update_rate)
 
     def as_queries(self, encoded: Tensor) -> Tensor:
         scale = self.settings.cosine_scale
@@ -148,21 +158,15 @@ class NeuralModel(Model[N]):
 
     @property
     def vectors(self) -> Tensor:
-        """The table as scoring sees it."""
-        if self._vectors is None:
-            self._vectors = self.as_vectors(self.table)
-        return self._vectors
-
-    def train(self, mode: bool = True) -> Self:
-        self._vectors = None
-        return super().train(mode)
+        return self.item_embedding.vectors
 
     @torch.inference_mode()
     def queries(self, prefixes: Prefixes) -> Tensor:
-        batch = as_batch(self.collator()(prefixes.latest(self.settings.max_clicks)), self.table.device)
+        vectors = self.vectors
+        batch = as_batch(self.collate_fn()(prefixes.latest(self.settings.max_clicks)), vectors.device)
         if self.reads_users:
-            batch["user_vectors"] = self.user_table.index_select(0, batch["users"])
-        return self.as_queries(self.encoder(self.vectors.index_select(0, batch["items"]), batch))
+            batch["user_vectors"] = self.user_embedding.rows(batch["users"])
+        return self.as_queries(self.encoder(vectors.index_select(0, batch["items"]), batch))
 
     def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
         """Many prefixes meet the table a block at a time, so that it is read once and the scores stay in cache."""
@@ -181,49 +185,7 @@ class NeuralModel(Model[N]):
         return best_of_blocks(blocks, len(queries), min(k, self.item_count))
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
-        if (
-            among is not None and 4 * len(among) < self.item_count
-        ):  # else copying their vectors costs more than it saves
+        if among is not None and len(among) < _GATHERED_SHARE * self.item_count:
             return (self.queries(prefixes) @ self.vectors[torch.from_numpy(among)].T).cpu().numpy()
         scores = (self.queries(prefixes) @ self.vectors.T).cpu().numpy()
         return scores if among is None else scores.take(among, 1)
-
-
-def as_batch(arrays: Arrays, device: torch.device) -> Batch:
-    """Arrays named `*_sizes` steer Python loops, so they stay on the host."""
-    tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
-    return {key: t if key.endswith("_sizes") else sent(t, device) for key, t in tensors.items()}
-
-
-def sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """A copy from pinned memory is queued, and the host does not wait for it."""
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
-
-
-def weighted_sums(values: Tensor, rows: Tensor, first: Tensor, weights: Tensor) -> Tensor:
-    """Σ weights[p] · values[rows[p]] over each run of p; runs begin at `first`. No [pairs, dim] copy is made."""
-    weights = weights.flatten().to(values.dtype)
-    return functional.embedding_bag(rows, values, first, mode="sum", per_sample_weights=weights)
-
-
-@torch.no_grad()
-def start_as_identity(weight: Tensor) -> None:
-    """The layer then gives the mean of the blocks of its input."""
-    blocks = weight.split(len(weight), 1)
-    for block in blocks:
-        nn.init.eye_(block).div_(len(blocks))
-
-
-def unit(rows: Tensor) -> Tensor:
-    return rows * torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=1e-12).reciprocal()
-
-
-class Dropout(nn.Dropout):
-    """Dropout that draws 16 random bits an element, four at a time: on CPUs, drawing is most of its cost."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.training or self.p == 0 or input.is_cuda:
-            return functional.dropout(input, self.p, self.training)
-        words = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: input.numel()].view(input.shape).to(input.dtype)
-        return input * draws.ge_(self.p * 2**16 - 2**15).mul_(1 / (1 - self.p))

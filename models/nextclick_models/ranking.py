@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nextclick_models.compiled import compiled
 from nextclick_models.sessions import Floats, Ints
 
 
@@ -22,7 +22,9 @@ _BLOCK = 64
 
 def best(scores: Floats, k: int) -> Ranking:
     k = min(k, scores.shape[1])
-    columns = _insert_best(scores, k) if 0 < k <= INSERTION_LIMIT else np.argsort(-scores, kind="stable")[:, :k]
+    if 0 < k <= INSERTION_LIMIT:
+        return best_of_blocks([(scores, np.arange(scores.shape[1]))], len(scores), k)
+    columns = np.argsort(-scores, kind="stable")[:, :k]
     return Ranking(columns, np.take_along_axis(scores, columns, 1))
 
 
@@ -31,7 +33,7 @@ def best_labelled(items: Ints, scores: Floats, k: int) -> Ranking:
     return Ranking(*_best_labelled(items, scores, min(k, items.shape[1])))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _best_labelled(items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
     found, kept = np.empty((len(items), k), np.int64), np.empty((len(items), k), np.float32)
     for row in range(len(items)):
@@ -48,7 +50,7 @@ def _best_labelled(items: Ints, scores: Floats, k: int) -> tuple[Ints, Floats]:
     return found, kept
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def insert(items: Ints, scores: Floats, filled: int, item: int, score: float) -> int:
     """Put an item into a best-first list, whose worst entry falls off when it is full. Returns the new fill."""
     if filled == len(items):
@@ -63,7 +65,7 @@ def insert(items: Ints, scores: Floats, filled: int, item: int, score: float) ->
     return filled + 1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def offer(items: Ints, scores: Floats, filled: int, row: Floats, labels: Ints) -> int:
     """`insert` each score of a row under its label, skipping blocks in which nothing beats the list's worst."""
     for start in range(0, len(row), _BLOCK):
@@ -88,16 +90,7 @@ def best_of_blocks(blocks: Iterable[tuple[Floats, Ints]], rows: int, k: int) -> 
     return Ranking(items, scores)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def offer_rows(items: Ints, scores: Floats, filled: Ints, rows: Ints, block: Floats, labels: Ints) -> None:
     for index, row in enumerate(rows):
         filled[row] = offer(items[row], scores[row], filled[row], block[index], labels)
-
-
-@njit(cache=True, nogil=True)
-def _insert_best(scores: Floats, k: int) -> Ints:
-    columns = np.empty((len(scores), k), np.int64)
-    kept, labels = np.empty(k, np.float32), np.arange(scores.shape[1])
-    for row in range(len(scores)):
-        offer(columns[row], kept, 0, scores[row], labels)
-    return columns

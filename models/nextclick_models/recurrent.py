@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nextclick_models.neural import start_as_identity
+from nextclick_models.layers import start_as_identity
 
 
 class PackedGru(nn.GRUCell):

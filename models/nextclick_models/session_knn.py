@@ -5,18 +5,20 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
 from nextclick_models.clicks import Clicks
+from nextclick_models.compiled import compiled
 from nextclick_models.contract import Profile, Range, SearchSpace, Settings
 from nextclick_models.counts import whole_sessions
 from nextclick_models.sessions import Arrays, Floats, Ints, Prefixes, Sessions, offsets_of
 from nextclick_models.voting import Votes, VotingModel
 
 _STORED_CLICKS = 200  # of each session, the latest
+_NOW_PER_MILLE = 999  # "now" is this far through the sessions: short of the end, where wild timestamps are
+_MIN_LOG_RECENCY = -6  # so that the oldest sessions still count a little
 
 
 class SessionKnnSettings(Settings, frozen=True):
@@ -33,7 +35,7 @@ class SessionKnnSettings(Settings, frozen=True):
         return self.model_copy(update={"horizon": self.horizon or profile.recent_span})
 
 
-class _Index(NamedTuple):
+class _SessionIndex(NamedTuple):
     items: NDArray[np.int32]
     offsets: Ints
     weights: Floats  # of each session: its recency / √length
@@ -66,15 +68,16 @@ class SessionKnn(VotingModel[SessionKnnSettings]):
         self.register_buffer("items", torch.zeros(0, dtype=torch.int32))
         self.register_buffer("lengths", torch.zeros(0, dtype=torch.int64))
         self.register_buffer("clock", torch.zeros(0, dtype=torch.float64))
-        self._index: _Index | None = None
+        self._index: _SessionIndex | None = None
 
     def summariser(self) -> Callable[[Sessions], Arrays]:
         return whole_sessions
 
-    def absorb(self, summary: Arrays) -> None:
-        super().absorb(summary)
+    def add_counts(self, summary: Arrays) -> None:
+        super().add_counts(summary)
         sessions = Prefixes(Clicks({"item": summary["sequence"]}), summary["starts"], summary["ends"], summary["users"])
-        kept = sessions[useful := sessions.lengths > 1].latest(_STORED_CLICKS)
+        useful = sessions.lengths > 1
+        kept = sessions[useful].latest(_STORED_CLICKS)
         for name, new in (
             ("items", kept.flat_items()[0]),
             ("lengths", kept.lengths),
@@ -94,24 +97,24 @@ class SessionKnn(VotingModel[SessionKnnSettings]):
         items, owner = prefixes.flat_items()
         return Votes(*_vote(self._ready_index(), items, offsets_of(np.bincount(owner)), *limits, *decays))
 
-    def _ready_index(self) -> _Index:
+    def _ready_index(self) -> _SessionIndex:
         if self._index is None:
             items, lengths, clock = (tensor.cpu().numpy() for tensor in (self.items, self.lengths, self.clock))
             span = (self.settings.horizon or np.inf) * self.settings.recency_horizons
-            now = clock[len(clock) * 999 // 1000] if len(clock) else 0  # short of the end, where wild timestamps are
-            recency = np.exp(np.clip((clock - now) / span, -6, 0))
+            now = clock[len(clock) * _NOW_PER_MILLE // 1000] if len(clock) else 0
+            recency = np.exp(np.clip((clock - now) / span, _MIN_LOG_RECENCY, 0))
             order = np.argsort(items, kind="stable")
             item, session = items[order], np.arange(len(lengths)).repeat(lengths)[order]
             last = (np.diff(item, append=-1) != 0) | (np.diff(session, append=-1) != 0)
             item_offsets = offsets_of(np.bincount(item[last], minlength=self.item_count))
             weights = (recency / np.sqrt(lengths)).astype(np.float32)
-            self._index = _Index(items, offsets_of(lengths), weights, item_offsets, order[last], session[last])
+            self._index = _SessionIndex(items, offsets_of(lengths), weights, item_offsets, order[last], session[last])
         return self._index
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _vote(
-    index: _Index,
+    index: _SessionIndex,
     clicks: Ints,
     bounds: Ints,
     neighbours: int,
@@ -120,7 +123,7 @@ def _vote(
     distance_decay: float,
     shared_weight: float,
 ) -> tuple[Ints, Ints, Floats]:
-    rows, items, weights = [0][:0], [0][:0], [0.0][:0]
+    rows, items, weights = [0][:0], [0][:0], [0.0][:0]  # empty, but typed for Numba
     totals = np.zeros(len(index.item_offsets) - 1, np.float32)
     by_distance = distance_decay ** np.arange(_STORED_CLICKS)
     by_distance[0] = shared_weight
@@ -143,8 +146,8 @@ def _vote(
     return np.array(rows), np.array(items), np.array(weights, np.float32)
 
 
-@njit(cache=True, nogil=True)
-def _similar(index: _Index, clicks: Ints, item_sessions: int, click_decay: float) -> tuple[Ints, Ints, Floats]:
+@compiled()
+def _similar(index: _SessionIndex, clicks: Ints, item_sessions: int, click_decay: float) -> tuple[Ints, Ints, Floats]:
     """The sessions that share an item with these clicks, where each has the latest such item, and its similarity."""
     room = np.minimum(index.item_offsets[clicks + 1] - index.item_offsets[clicks], item_sessions).sum()
     sessions, shared, similarity = np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(room, np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick_models.clicks import Clicks
+from nextclick_models.pairs import pack_pairs, unpack_pairs
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -91,7 +92,7 @@ class Sessions:
     offsets: Ints
     users: Ints
     clock: NDArray[np.float64]  # when each ended: in seconds, or its place in the log where that has no times
-    earlier: Bools | None = None  # the clicks that a model has taken in already, and that are here as context
+    earlier: Bools | None = None  # the clicks that a model has counted already, and that are here as context
 
     @classmethod
     def of(cls, sessions: Sequence[Sequence[int]], users: Sequence[int] | None = None, start: float = 0) -> "Sessions":
@@ -138,9 +139,8 @@ class Sessions:
 
     def distinct_items(self) -> tuple[Ints, Ints]:
         """Each pair of a session and one of its items, once, unless an earlier click has made it."""
-        every = np.arange(len(self)).repeat(self.lengths) << 32 | self.items
-        pairs = np.setdiff1d(every, every[~self.fresh])
-        return pairs >> 32, pairs & 0xFFFFFFFF
+        every = pack_pairs(np.arange(len(self)).repeat(self.lengths), self.items)
+        return unpack_pairs(np.setdiff1d(every, every[~self.fresh]))
 
     def translate(self, items: Ints, users: Ints) -> "Sessions":
         """The same sessions in another vocabulary, given each id's number there, or UNKNOWN."""
@@ -151,7 +151,8 @@ class Sessions:
         """Each fresh click after a session's first as a target, with the known items before it as its prefix."""
         targets, session = spread(self.offsets[:-1] + 1, self.lengths - 1)
         if self.earlier is not None:
-            targets, session = targets[fresh := ~self.earlier[targets]], session[fresh]
+            fresh = ~self.earlier[targets]
+            targets, session = targets[fresh], session[fresh]
         known = self.items != UNKNOWN
         known_before = offsets_of(known.astype(np.int64))
         starts = known_before[self.offsets[session]]

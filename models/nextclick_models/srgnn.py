@@ -1,6 +1,5 @@
 """SR-GNN: Wu et al., "Session-based Recommendation with Graph Neural Networks"."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -9,9 +8,10 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from nextclick_models.contract import SearchSpace
-from nextclick_models.graphs.transitions import transition_graph
-from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings
-from nextclick_models.sessions import Arrays, Prefixes
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.transitions import TransitionBatch, transition_graph
+from nextclick_models.layers import Dropout
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel, NeuralSettings
 
 
 class SrGnnSettings(NeuralSettings, frozen=True):
@@ -31,7 +31,7 @@ class GatedStep(nn.Module):
         self.outgoing = nn.Linear(dim, dim)
         self.gru = nn.GRUCell(2 * dim, dim)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: TransitionBatch[Tensor]) -> Tensor:
         senders, receivers = batch["senders"], batch["receivers"]
         incoming = scatter(self.incoming(x.index_select(0, senders)), receivers, dim_size=len(x), reduce="mean")
         outgoing = scatter(self.outgoing(x.index_select(0, receivers)), senders, dim_size=len(x), reduce="mean")
@@ -67,7 +67,7 @@ class SrGnnEncoder(nn.Module):
             nn.init.uniform_(parameter, -(settings.dim**-0.5), settings.dim**-0.5)
         self.positions = nn.Parameter(torch.zeros(settings.max_clicks, settings.dim)) if settings.positions else None
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: TransitionBatch[Tensor]) -> Tensor:
         x = self.dropout(x)
         for _ in range(self.steps):
             x = self.gated(x, batch)
@@ -94,5 +94,5 @@ class SrGnn(NeuralModel[SrGnnSettings]):
         super().__init__(settings)
         self.encoder = SrGnnEncoder(settings)
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return transition_graph

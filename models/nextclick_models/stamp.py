@@ -1,15 +1,15 @@
 """STAMP: Liu et al., "Short-Term Attention/Memory Priority Model for Session-based Recommendation"."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextclick_models.graphs.windows import click_windows
-from nextclick_models.neural import PAPER_TRAINING, Batch, Dropout, NeuralModel, NeuralSettings, weighted_sums
-from nextclick_models.sessions import Arrays, Prefixes
+from nextclick_models.graphs.batches import Collator
+from nextclick_models.graphs.windows import WindowBatch, click_windows
+from nextclick_models.layers import Dropout, weighted_sums
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel, NeuralSettings
 
 
 class StampSettings(NeuralSettings, frozen=True):
@@ -30,7 +30,7 @@ class StampEncoder(nn.Module):
         self.general = nn.Linear(dim, dim)
         self.current = nn.Linear(dim, dim)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: WindowBatch[Tensor]) -> Tensor:
         x, clicks, first = self.dropout(x), batch["pair_click"], batch["first_pair"]
         last, mean = x.index_select(0, batch["last"]), functional.embedding_bag(clicks, x, first, mode="mean")
         of_prefix = self.last(last) + self.mean(mean)
@@ -51,5 +51,5 @@ class Stamp(NeuralModel[StampSettings]):
         super().__init__(settings)
         self.encoder = StampEncoder(settings)
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return click_windows

@@ -3,10 +3,11 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from nextclick_models.compiled import compiled
 from nextclick_models.contract import Model, S
+from nextclick_models.pairs import pack_pairs, unpack_pairs
 from nextclick_models.ranking import Ranking, best, best_labelled, offer
 from nextclick_models.sessions import Floats, Ints, Prefixes
 
@@ -49,9 +50,9 @@ class VotingModel(Model[S]):
 
     def _totals(self, prefixes: Prefixes) -> tuple[Ints, Ints, Floats]:
         votes = self.votes(prefixes)
-        pairs, pair = np.unique(votes.prefixes << 32 | votes.items, return_inverse=True)
-        items = pairs & 0xFFFFFFFF
-        return pairs >> 32, items, np.bincount(pair, votes.weights).astype(np.float32) + self._popularity()[0][items]
+        pairs, pair = np.unique(pack_pairs(votes.prefixes, votes.items), return_inverse=True)
+        rows, items = unpack_pairs(pairs)
+        return rows, items, np.bincount(pair, votes.weights).astype(np.float32) + self._popularity()[0][items]
 
     def _popularity(self) -> tuple[Floats, Ints]:
         """Each item's score without votes, and the items in that order."""
@@ -63,7 +64,7 @@ class VotingModel(Model[S]):
         return self._ready
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _best_of_both(
     rows: Ints, items: Ints, scores: Floats, count: int, floor: Floats, popular: Ints
 ) -> tuple[Ints, Floats]:

@@ -4,7 +4,7 @@ import pytest
 
 import nextclick
 from nextclick.errors import UserError
-from nextclick.evaluation.held_out import ListTally
+from nextclick.evaluation.metrics import ListSums
 from nextclick_models.ranking import Ranking
 from nextclick_models.sessions import UNKNOWN, Prefixes
 from support import publish_small_model
@@ -12,7 +12,7 @@ from support import publish_small_model
 
 def test_metrics_of_two_lists():
     """The first user's item 2 ties with the next, and so falls behind the cut-off."""
-    tally = ListTally({3: np.zeros(10, np.int64)})
+    tally = ListSums({3: np.zeros(10, np.int64)})
     ranking = Ranking(np.array([[0, 1, 2, 3], [0, 4, 5, 6]]), np.array([[4, 3, 2, 2], [4, 3, 2, 1]], np.float32))
     tally.add(ranking, Prefixes.of([[1, 2, 9, UNKNOWN], [0, 5]]))
     second = 1 / np.log2(3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nextclick.evaluation.metrics import Tally
-from nextclick.evaluation.next_click import Examples
+from nextclick.evaluation.protocol import NextClickSet
 from nextclick_models.contract import Size
 from nextclick_models.ranking import best
 from nextclick_models.sessions import UNKNOWN
@@ -39,8 +39,8 @@ def test_ranks_equal_a_count_over_the_whole_catalogue_with_ties_last():
 def test_workers_shares_add_up_to_the_same_counts(tmp_path):
     dataset = write_dataset(tmp_path / "data", cycle_sessions(1500))
     model = train_in_process(dataset, tmp_path / "m", "s-pop").model
-    examples = Examples.within(Size(60), dataset, "train")
-    first, second, third = (examples.tally(model, [20], worker, 3) for worker in range(3))
+    examples = NextClickSet.within(Size(60), dataset, "train")
+    first, second, third = (examples.score(model, [20], worker, 3) for worker in range(3))
     assert min(first.examples, second.examples, third.examples) > 0
-    assert (first + second + third).metrics([5, 20]) == examples.tally(model, [20]).metrics([5, 20])
+    assert (first + second + third).metrics([5, 20]) == examples.score(model, [20]).metrics([5, 20])
     assert (first + second + third).examples == dataset.manifest.periods["train"].examples

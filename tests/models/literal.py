@@ -2,8 +2,8 @@
 
 import torch
 
-from nextclick_models.neural import as_batch
 from nextclick_models.sessions import Prefixes
+from nextclick_models.tensors import as_batch
 
 SESSIONS = [[1, 2, 3, 3, 2, 2, 4], [5], [0, 1, 0, 1, 0, 2, 0], [4, 4]]
 DIM = 4

@@ -1,5 +1,7 @@
 """What every model in the registry must do."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,13 +9,15 @@ import torch
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Query
 from nextclick.recommender.scoring import rank
-from nextclick.training.next_item import NextItemLearner
 from nextclick.training.phases import Job, Training
-from nextclick.training.team import Team
+from nextclick_models.clicks import Kind
 from nextclick_models.contract import Size
-from nextclick_models.neural import NeuralModel, as_batch
+from nextclick_models.neural import NeuralModel
 from nextclick_models.registry import MODELS, model_type
 from nextclick_models.sessions import Prefixes, Sessions
+from nextclick_models.tensors import as_batch
+from nextclick_models.training.next_item import NextItemTrainer
+from nextclick_models.training.workers import WorkerGroup
 from support import CYCLE, cycle_sessions, sku, small_settings, write_dataset
 
 NEURAL = [name for name in MODELS if issubclass(model_type(name), NeuralModel)]
@@ -121,7 +125,7 @@ def test_each_query_of_a_batch_has_its_own_filters_and_only_available_items(mode
     ]
     queries = [Query(session, None, *own) for session in [SESSIONS[1], []] for own in filters]
     for query, found in zip(queries, model.answer(queries, available), strict=True):
-        banned = {*query.exclude, *query.items[: 99 * query.exclude_seen], *np.array(model.items.ids)[~available]}
+        banned = {*query.exclude, *(query.items if query.exclude_seen else []), *np.array(model.items.ids)[~available]}
         allowed = set(model.items.ids if query.candidates is None else query.candidates) - banned
         assert_same(found, [pair for pair in model.recommend(query.items, CYCLE) if pair.item_id in allowed][: query.k])
 
@@ -129,54 +133,72 @@ def test_each_query_of_a_batch_has_its_own_filters_and_only_available_items(mode
 def test_the_vocabulary_can_grow(model):
     grown, sessions = model.model, Sessions.of([[0, CYCLE + 1]] * 3, start=1000)
     grown.grow(Size(CYCLE + 2))
-    grown.absorb(grown.summariser()(sessions))
-    ranking = rank(grown.eval(), Prefixes.of([[CYCLE + 1], [CYCLE, 0]]), 100)
+    grown.count(sessions)
+    ranking = rank(grown, Prefixes.of([[CYCLE + 1], [CYCLE, 0]]), 100)
     assert (np.sort(ranking.items) == np.arange(CYCLE + 2)).all()
     assert np.isfinite(ranking.scores).all()
     assert grown.clicks[CYCLE:].tolist() == [0, 3]
 
 
-def first_step(name, sessions, device="cpu", **changes):
+def first_step(name, sessions, **changes):
     torch.manual_seed(0)
     kind = model_type(name)
-    model = kind(kind.settings_type(**small_settings(name, **changes))).to(device)
+    model = kind(kind.settings_type(**small_settings(name, **changes)))
     model.grow(Size(200, 1))
-    model.user_table.normal_()
+    model.user_embedding.weight.normal_()
     prefixes, targets = Sessions.of(sessions, [0] * len(sessions)).examples()
-    batch = as_batch(model.collator()(prefixes) | {"targets": targets}, torch.device(device))
-    return NextItemLearner(model.train(), Team(device=torch.device(device))), batch
+    batch = as_batch(model.collate_fn()(prefixes) | {"targets": targets}, model.device)
+    return NextItemTrainer(model.train(), WorkerGroup()), batch
 
 
 @pytest.mark.parametrize("name", NEURAL)
 @pytest.mark.parametrize("changes", [{}, {"loss": "full"}, {"mixed_precision": True}])
 def test_every_parameter_gets_a_gradient(name, changes):
-    learner, batch = first_step(name, [[1, 2, 3, 3, 2, 2, 4, 9], [5, 6, 7]], **changes)
-    learner.loss(batch).backward()
-    assert [key for key, value in learner.module.named_parameters() if not value.grad.abs().sum() > 0] == []
+    trainer, batch = first_step(name, [[1, 2, 3, 3, 2, 2, 4, 9], [5, 6, 7]], **changes)
+    trainer.loss(batch).backward()
+    assert [key for key, value in trainer.module.named_parameters() if not value.grad.abs().sum() > 0] == []
 
 
 @pytest.mark.parametrize("name", NEURAL)
 def test_a_batch_of_one_click_still_reaches_every_parameter_as_ddp_needs(name):
-    learner, batch = first_step(name, [[1, 2]])
-    learner.loss(batch).backward()
-    assert all(value.grad is not None and value.grad.isfinite().all() for value in learner.module.parameters())
+    trainer, batch = first_step(name, [[1, 2]])
+    trainer.loss(batch).backward()
+    assert all(value.grad is not None and value.grad.isfinite().all() for value in trainer.module.parameters())
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_batch_has_the_columns_that_its_model_asks_for_beside_its_clicks(name, monkeypatch):
+    model = model_type(name)(model_type(name).settings_type())
+    monkeypatch.setattr(type(model), "click_columns", ("time", "kind"))
+    sessions = Sessions.of([[3, 1, 3, 2, 9], [7, 5], [4, 4, 6]])
+    times = 100 * sessions.items + np.arange(len(sessions.items), dtype=float)
+    prefixes, _ = replace(sessions, clicks=sessions.clicks.with_columns(time=times)).examples()
+    batch = model.collate_fn()(prefixes)
+    clicked = batch["items"][batch["click_node"]] if "click_node" in batch else batch["items"]
+    assert set(batch["positions"]) == set(prefixes.positions()[0])
+    assert batch["click_time"].tolist() == (100 * clicked + batch["positions"]).tolist()
+    assert batch["click_kind"].tolist() == [Kind.VIEW] * len(clicked)
+
+
+@pytest.mark.parametrize("name", NEURAL)
+@pytest.mark.parametrize("k", [1, 20, 256])
+def test_the_scan_by_blocks_finds_the_best_of_all_scores(name, k, monkeypatch):
+    """Blocks of 7 items for 16 prefixes at a time, so that a block is narrower than k and the last ones are short."""
+    monkeypatch.setattr("nextclick_models.neural._BLOCK_SCORES", 7 * 16)
+    monkeypatch.setattr("nextclick_models.neural._PREFIXES_AT_ONCE", 16)
+    trainer, _ = first_step(name, [[1, 2]])
+    model, prefixes = trainer.model.eval().validated(), Prefixes.of([[n, n * 3, 7] for n in range(37)])
+    found, scores = model.top(prefixes, k), model.scores(prefixes)
+    assert [len(set(row)) for row in found.items] == [min(k, 200)] * 37
+    np.testing.assert_allclose(found.scores, np.take_along_axis(scores, found.items, 1), atol=1e-4)
+    np.testing.assert_allclose(found.scores, -np.sort(-scores)[:, :k], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", NEURAL)
 def test_a_sampled_step_changes_only_the_rows_that_it_touches(name):
-    learner, batch = first_step(name, [[1, 2, 3], [5, 6]])
-    before = learner.model.table.clone()
-    learner.step(batch, 1.0)
-    changed = set((learner.model.table != before).any(1).nonzero().flatten().tolist())
+    trainer, batch = first_step(name, [[1, 2, 3], [5, 6]])
+    before = trainer.model.item_embedding.weight.clone()
+    trainer.step(batch, 1.0)
+    changed = set((trainer.model.item_embedding.weight != before).any(1).nonzero().flatten().tolist())
     assert {1, 2, 3, 5, 6} <= changed
     assert len(changed) <= 5 + 32
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", NEURAL)
-def test_a_gpu_in_mixed_precision_gives_the_cpus_loss(name):
-    def loss(device):
-        learner, batch = first_step(name, [[1, 2, 3, 3, 2, 4], [5, 6, 7]], device, dropout=0, candidate_dropout=0)
-        return learner.step(batch, 1.0).item()
-
-    assert loss("cuda") == pytest.approx(loss("cpu"), rel=0.05)

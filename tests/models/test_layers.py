@@ -10,8 +10,8 @@ from models.literal import DIM, SESSIONS, TABLE, attend, each_node, gru, randomi
 from nextclick_models.graphs.lossless import lessr_graphs
 from nextclick_models.graphs.transitions import transition_graph
 from nextclick_models.graphs.windows import click_windows
+from nextclick_models.layers import Dropout
 from nextclick_models.lessr import EOPA, SGAT, LessrEncoder, LessrSettings, Readout
-from nextclick_models.neural import Dropout
 from nextclick_models.srgnn import GatedStep, SrGnnEncoder, SrGnnSettings
 from nextclick_models.two_stage.encoder import MixEncoder
 from nextclick_models.two_stage.settings import TwoStageSettings

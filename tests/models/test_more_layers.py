@@ -20,9 +20,9 @@ from nextclick_models.mtd.encoder import MtdEncoder
 from nextclick_models.mtd.global_graph import GraphStage, Neighbourhoods
 from nextclick_models.mtd.settings import MtdSettings
 from nextclick_models.narm import NarmEncoder, NarmSettings
-from nextclick_models.neural import as_batch
 from nextclick_models.sessions import Prefixes, Sessions
 from nextclick_models.stamp import StampEncoder, StampSettings
+from nextclick_models.tensors import as_batch
 
 
 def assert_encodes(encoder, collate, literal):

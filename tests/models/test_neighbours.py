@@ -13,21 +13,21 @@ from nextclick_models.sessions import Prefixes, Sessions
 ITEMS = 15
 RANDOM = np.random.default_rng(0)
 LOG = [RANDOM.integers(ITEMS, size=RANDOM.integers(2, 7)).tolist() for _ in range(60)]
-QUESTIONS = [[3], [1, 7, 1], [4, 9, 2, 14]]
+QUERIES = [[3], [1, 7, 1], [4, 9, 2, 14]]
 
 
 def scores(model):
     model.grow(Size(ITEMS))
     for start in (0, 30):
-        model.absorb(model.summariser()(Sessions.of(LOG[start : start + 30], start=start)))
-    return model.eval().scores(Prefixes.of(QUESTIONS))
+        model.count(Sessions.of(LOG[start : start + 30], start=start))
+    return model.eval().scores(Prefixes.of(QUERIES))
 
 
 def test_item_knn():
     having = Counter(item for session in LOG for item in set(session))
-    for question, found in zip(QUESTIONS, scores(ItemKnn(ItemKnnSettings(shrinkage=2))), strict=True):
+    for query, found in zip(QUERIES, scores(ItemKnn(ItemKnnSettings(shrinkage=2))), strict=True):
         expected = np.zeros(ITEMS)
-        for age, a in enumerate(question[::-1]):
+        for age, a in enumerate(query[::-1]):
             for b in range(ITEMS):
                 together = sum(a in session and session.count(b) > (a == b) for session in LOG)
                 expected[b] += 0.7**age * together / ((having[a] * having[b]) ** 0.5 + 2)
@@ -39,11 +39,11 @@ def test_session_knn(neighbours, item_sessions):
     settings = SessionKnnSettings(
         neighbours=neighbours, item_sessions=item_sessions, horizon=10, recency_horizons=3, shared_weight=0.5
     )
-    for question, found in zip(QUESTIONS, scores(SessionKnn(settings)), strict=True):
+    for query, found in zip(QUERIES, scores(SessionKnn(settings)), strict=True):
         similarity, shared, expected = Counter(), {}, np.zeros(ITEMS)
-        for item in dict.fromkeys(question[::-1]):
+        for item in dict.fromkeys(query[::-1]):
             for n in [n for n, session in enumerate(LOG) if item in session][-item_sessions:]:
-                weight = settings.click_decay ** question[::-1].index(item)
+                weight = settings.click_decay ** query[::-1].index(item)
                 similarity[n] += weight * np.exp((n - 59) / 30) / len(LOG[n]) ** 0.5
                 shared.setdefault(n, len(LOG[n]) - 1 - LOG[n][::-1].index(item))
         for n, weight in similarity.most_common(neighbours):

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -7,20 +8,22 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextclick.evaluation.next_click import Examples
+from nextclick.evaluation.protocol import NextClickSet
 from nextclick.recommender.scoring import rank
+from nextclick.training.loaders import HeldOutExamples
+from nextclick.training.loop import fit
 from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
-from nextclick.training.reranking import LOSS_EXPONENT, fit_ranker
 from nextclick_models.contract import Size
 from nextclick_models.graphs import items as item_graph
-from nextclick_models.neural import unit
+from nextclick_models.layers import unit
 from nextclick_models.sessions import UNKNOWN, Prefixes, Sessions
 from nextclick_models.two_stage import counting
-from nextclick_models.two_stage.features import Column
+from nextclick_models.two_stage.features import COLUMN
 from nextclick_models.two_stage.model import TwoStage
 from nextclick_models.two_stage.settings import TwoStageSettings
 from nextclick_models.two_stage.similar import similar_items
+from nextclick_models.two_stage.training import LOSS_EXPONENT, ranker_spec
 from support import cycle_sessions, sku, small_settings, train_in_process, write_dataset
 
 logs = st.lists(st.lists(st.integers(0, 7), min_size=1, max_size=10), min_size=2, max_size=12)
@@ -32,7 +35,7 @@ def counted(*parts, size=Size(8, 2), **changes):  # noqa: B008
     model = TwoStage(TwoStageSettings(**{"dim": 8, "horizon": 16} | changes))
     model.grow(size)
     for part in parts:
-        model.absorb(model.summariser()(part))
+        model.count(part)
     model.eval().reindex()
     return model
 
@@ -67,7 +70,7 @@ def test_graph_weights_are_the_literal_counts(sessions):
 
 @seeded
 @given(logs, st.integers(1, 11))
-def test_taking_sessions_in_later_equals_counting_them_at_once(sessions, cut):
+def test_counting_sessions_later_equals_counting_them_at_once(sessions, cut):
     cut, users = min(cut, len(sessions) - 1), [n % 3 - 1 for n in range(len(sessions))]
     whole = counted(Sessions.of(sessions, users), history=6)
     parts = counted(Sessions.of(sessions[:cut], users[:cut]), Sessions.of(sessions[cut:], users[cut:], cut), history=6)
@@ -91,6 +94,12 @@ def test_one_wild_timestamp_does_not_erase_what_is_recent():
     assert edges(after, item_graph.RECENT_FORWARD)[0, 1] > 0.9 * edges(before, item_graph.RECENT_FORWARD)[0, 1]
 
 
+def test_a_session_whose_start_was_never_counted_makes_no_count_negative():
+    model = counted(replace(Sessions.of([[1, 2]]), earlier=np.array([True, False])))
+    assert model.statistics.min() == 0
+    assert model.candidates(Prefixes.of([[1]]))[1].isfinite().all()
+
+
 def test_features_of_a_known_case():
     model = counted(Sessions.of([[1, 2], [1, 2], [3, 1], [5]], [UNKNOWN, UNKNOWN, UNKNOWN, 1]))
     heads, features = model.candidates(Prefixes.of([[1, 4, 3, 1]], [1]))
@@ -99,16 +108,16 @@ def test_features_of_a_known_case():
     def having(column):
         return {item: pytest.approx(row[column], rel=1e-5) for item, row in of.items() if row[column]}
 
-    assert having(Column.IS_LAST) == having(Column.IS_FIRST) == {1: 1}
-    assert having(Column.IS_PREVIOUS) == {3: 1}
-    assert having(Column.FOLLOWED_LAST) == {4: 1}
-    assert having(Column.DECAYED_COUNT) == {1: 1 + 0.7**3, 3: 0.7, 4: 0.7**2}
-    assert having(Column.COUNT) == {1: np.log(3), 3: np.log(2), 4: np.log(2)}
-    assert having(Column.LAST_EDGE + item_graph.FORWARD) == {2: np.log(3)}
-    assert having(Column.LAST_EDGE + item_graph.BACKWARD) == {3: np.log(2)}
-    assert having(Column.PREVIOUS_EDGE + item_graph.FORWARD) == {1: np.log(2)}
-    assert having(Column.HISTORY_COUNT) == {5: 1}
-    assert of[6][Column.LAST_COSINE] == pytest.approx(float(model.vectors[6] @ model.vectors[1]), abs=1e-6)
+    assert having(COLUMN.is_last) == having(COLUMN.is_first) == {1: 1}
+    assert having(COLUMN.is_previous) == {3: 1}
+    assert having(COLUMN.followed_last) == {4: 1}
+    assert having(COLUMN.decayed_count) == {1: 1 + 0.7**3, 3: 0.7, 4: 0.7**2}
+    assert having(COLUMN.session_count) == {1: np.log(3), 3: np.log(2), 4: np.log(2)}
+    assert having(COLUMN.last_edge_forward) == {2: np.log(3)}
+    assert having(COLUMN.last_edge_backward) == {3: np.log(2)}
+    assert having(COLUMN.previous_edge_forward) == {1: np.log(2)}
+    assert having(COLUMN.history_count) == {5: 1}
+    assert of[6][COLUMN.last_cosine] == pytest.approx(float(model.vectors[6] @ model.vectors[1]), abs=1e-6)
 
 
 def test_similar_items_are_nearly_the_exact_ones():
@@ -134,7 +143,7 @@ def test_a_new_item_is_recommended_from_counts_alone(tmp_path):
     shop = train_in_process(write_dataset(tmp_path / "data", cycle_sessions()), tmp_path / "m", "two-stage")
     model, new = shop.model, shop.model.item_count
     model.grow(Size(new + 1))
-    model.absorb(model.summariser()(Sessions.of([[7, new]] * 40, start=600)))
+    model.count(Sessions.of([[7, new]] * 40, start=600))
     model.eval().reindex()
     assert new in rank(model, Prefixes.of([[7]]), 5).items[0]
 
@@ -155,7 +164,8 @@ def test_the_ranker_finds_no_signal_in_random_clicks_unless_it_is_shown_its_targ
     assert card.test.metrics["HR@20"] == pytest.approx(20 / 300, abs=0.025)
 
     honest.run.state.record.epochs.clear()
-    fit_ranker(honest.run, honest.model, Examples.within(Size(300), dataset, "train", 2000))
+    learned = HeldOutExamples(honest.run, NextClickSet.within(Size(300), dataset, "train"))
+    fit(honest.run, ranker_spec(honest.model, learned), "fit ranker")
     assert ranker_loss(honest) < np.log(100) - 1
 
 

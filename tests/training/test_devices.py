@@ -5,16 +5,19 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nextclick.training.devices import prefetched
-from nextclick.training.learners import Learner
 from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
-from nextclick.training.team import Team
 from nextclick_models.mtd.model import Mtd
+from nextclick_models.neural import NeuralModel
+from nextclick_models.registry import MODELS, model_type
+from nextclick_models.training.spec import LoopSettings
+from nextclick_models.training.trainer import Trainer
+from nextclick_models.training.workers import WorkerGroup
 from support import cycle_sessions, small_settings, write_dataset
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-NEURAL = ["two-stage", "lessr", "gag", "mtd", "gcrnn", "sr-gnn", "narm", "stamp", "gru"]
-LEARNED = [*NEURAL, "dgcn-hn"]
+NEURAL = [name for name in MODELS if issubclass(model_type(name), NeuralModel)]
+LEARNED = [name for name in MODELS if issubclass(model_type(name).settings_type, LoopSettings)]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +54,7 @@ def test_host_reads_are_noticed():
     [*((name, {}) for name in LEARNED), ("gru", {"loss": "full"}), ("mtd", {"graph_task": "summed"})],
 )
 def test_no_step_reads_a_tensor_on_the_host(dataset, name, changes, monkeypatch):
-    reads, step, draw = HostReads(), Learner.step, Mtd.draw_neighbourhoods
+    reads, step, draw = HostReads(), Trainer.step, Mtd.draw_neighbourhoods
 
     def watched(*arguments):
         with reads:
@@ -61,7 +64,7 @@ def test_no_step_reads_a_tensor_on_the_host(dataset, name, changes, monkeypatch)
         with torch.utils._python_dispatch._disable_current_modes():
             return draw(model)
 
-    monkeypatch.setattr(Learner, "step", watched)
+    monkeypatch.setattr(Trainer, "step", watched)
     monkeypatch.setattr(Mtd, "draw_neighbourhoods", on_the_host)
     settings = small_settings(name, epochs=1, min_steps=2, **changes)
     assert Training(Job(dataset, name, settings, JobOptions(refit=False))).complete().epochs
@@ -81,20 +84,23 @@ def test_prefetching_keeps_order_and_passes_errors_on():
 
 @needs_gpu
 @pytest.mark.parametrize("name", NEURAL)
-def test_a_gpu_takes_the_steps_of_a_cpu(dataset, name):
-    without_chance = {"dropout": 0, "candidate_dropout": 0, "mixed_precision": False, "epochs": 1}
-    without_chance |= {"gag": {"user_dropout": 0}, "narm": {"output_dropout": 0}, "mtd": {"graph_rounds": 0}}.get(
-        name, {}
-    )
-    job = Job(dataset, name, small_settings(name, **without_chance), JobOptions(refit=False))
-    cpu, gpu = (Training(job, Team(device=torch.device(device))).complete() for device in ("cpu", "cuda"))
-    assert gpu.epochs[0].loss == pytest.approx(cpu.epochs[0].loss, rel=0.01)
+@pytest.mark.parametrize(("mixed_precision", "tolerance"), [(False, 0.01), (True, 0.05)])
+def test_a_gpu_takes_the_steps_of_a_cpu(dataset, name, mixed_precision, tolerance):
+    fields = model_type(name).settings_type.model_fields
+    without_chance = {field: 0 for field in fields if field.endswith("dropout") or field == "graph_rounds"}
+
+    def first_loss(device, mixed):
+        settings = small_settings(name, epochs=1, mixed_precision=mixed, **without_chance)
+        job = Job(dataset, name, settings, JobOptions(refit=False))
+        return Training(job, WorkerGroup(device=torch.device(device))).complete().epochs[0].loss
+
+    assert first_loss("cuda", mixed_precision) == pytest.approx(first_loss("cpu", False), rel=tolerance)
 
 
 @needs_gpu
 @pytest.mark.parametrize("name", LEARNED)
 def test_a_gpu_learns_as_well_as_a_cpu_and_never_waits_in_a_step(dataset, name, monkeypatch):
-    job, step = Job(dataset, name, small_settings(name)), Learner.step
+    job, step = Job(dataset, name, small_settings(name)), Trainer.step
     cpu = Training(job).complete()
 
     def watched(*arguments):
@@ -104,6 +110,6 @@ def test_a_gpu_learns_as_well_as_a_cpu_and_never_waits_in_a_step(dataset, name, 
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(Learner, "step", watched)
-    gpu = Training(job, Team(device=torch.device("cuda"))).complete()
+    monkeypatch.setattr(Trainer, "step", watched)
+    gpu = Training(job, WorkerGroup(device=torch.device("cuda"))).complete()
     assert gpu.test.metrics["HR@20"] == pytest.approx(cpu.test.metrics["HR@20"], abs=0.05)

@@ -1,19 +1,22 @@
 import subprocess
 import sys
+from itertools import repeat
 
 import pytest
 import torch
 
 from nextclick.errors import UserError
-from nextclick.training.learners import Learner
-from nextclick.training.loop import Course, Run, fit
+from nextclick.training.loop import Run, fit
 from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.recipes import resolve_settings
-from nextclick.training.team import Team
 from nextclick_models.contract import Settings
+from nextclick_models.pairs import unpack_pairs
 from nextclick_models.popularity import Pop
 from nextclick_models.registry import MODELS
+from nextclick_models.training.spec import Loader, TrainSpec
+from nextclick_models.training.trainer import Trainer
+from nextclick_models.training.workers import WorkerGroup
 from support import cycle_sessions, small_settings, train_in_process, write_dataset
 
 
@@ -53,7 +56,7 @@ def test_paper_recipes_learn(dataset, tmp_path, name):
     model = train_in_process(dataset, tmp_path / "m", name, settings)
     assert model.recommend(["010", "011"], 1)[0].item_id == "012"
     if name == "lessr":
-        assert model.model.table.norm(dim=1).max() <= 1 + 1e-5
+        assert model.model.item_embedding.weight.norm(dim=1).max() <= 1 + 1e-5
 
 
 @pytest.mark.parametrize(
@@ -63,7 +66,7 @@ def test_paper_recipes_learn(dataset, tmp_path, name):
         ("mtd", "fit, epoch 2"),
         ("dgcn-hn", "fit, epoch 2"),
         ("two-stage", "fit ranker, epoch 1"),
-        ("two-stage", "take in test"),
+        ("two-stage", "refit on test"),
     ],
 )
 def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path, name, interrupted):
@@ -83,7 +86,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path, name, inte
 
 def test_another_seed_gives_another_model(dataset, tmp_path):
     first, second = (train_in_process(dataset, tmp_path / "m", "two-stage", seed=seed) for seed in (1, 2))
-    assert not torch.equal(first.model.table, second.model.table)
+    assert not torch.equal(first.model.item_embedding.weight, second.model.item_embedding.weight)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "pop" not in name])
@@ -110,38 +113,38 @@ def test_mtds_graph_has_the_training_periods_transitions_alone(dataset):
     training = Training(Job(dataset, "mtd", small_settings("mtd", epochs=1), JobOptions(refit=False)))
     training.complete()
     ids = dataset.item_ids().to_pylist()
-    edges = {(int(ids[edge >> 32]), int(ids[edge & 0xFFFFFFFF])) for edge in training.model.edges.tolist()}
+    edges = {(int(ids[a]), int(ids[b])) for a, b in map(unpack_pairs, training.model.edges.tolist())}
     assert edges == {(n, (n + step) % 60) for n in range(60) for step in (-1, 0, 1)}
 
 
-class Climber(Learner):
+class Climber(Trainer):
     """Its one weight rises by one each step."""
 
     def __init__(self, factor=-1.0):
         module = torch.nn.Linear(1, 1, bias=False)
         torch.nn.init.zeros_(module.weight)
-        super().__init__(module, torch.optim.SGD(module.parameters(), 1.0), Team())
+        super().__init__(module, torch.optim.SGD(module.named_parameters(), 1.0), WorkerGroup())
         self.factor = factor
 
     def loss(self, batch):
         return self.factor * self.module.weight.sum()
 
 
-def one_step_epochs(scores):
+def one_step_epochs(trainer, scores):
     epochs = [1] * len(scores)
-    return Course("fit", epochs, epochs, lambda _: iter([{}] * 99), "constant", validate=iter(scores).__next__)
+    return TrainSpec(trainer, Loader(epochs, epochs, lambda _: repeat({})), "constant", validate=iter(scores).__next__)
 
 
 def test_training_stops_early_and_keeps_the_best_epoch():
-    run, learner = Run(Pop(Settings())), Climber()
-    fit(run, learner, one_step_epochs([0.1, 0.05, 0.3, 0.2, 0.25, 0.9]))
+    run, trainer = Run(Pop(Settings())), Climber()
+    fit(run, one_step_epochs(trainer, [0.1, 0.05, 0.3, 0.2, 0.25, 0.9]), "fit")
     assert len(run.state.record.epochs) == 5
-    assert learner.module.weight.item() == 3
+    assert trainer.module.weight.item() == 3
 
 
 def test_divergence_is_an_error():
     with pytest.raises(UserError, match="diverged in fit, epoch 1"):
-        fit(Run(Pop(Settings())), Climber(torch.nan), one_step_epochs([0.1]))
+        fit(Run(Pop(Settings())), one_step_epochs(Climber(torch.nan), [0.1]), "fit")
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,12 @@ from nextclick_models.contract import Model, Range, SearchSpace, Size
 from nextclick_models.counts import session_items
 from nextclick_models.dgcn.propagation import Edges, combined, layers
 from nextclick_models.dgcn.settings import DgcnSettings, LightGcnSettings
-from nextclick_models.neural import unit
+from nextclick_models.dgcn.training import PairTrainer, collate_pairs
+from nextclick_models.embedding import Embedding, ItemEmbedding
+from nextclick_models.layers import unit
+from nextclick_models.pairs import pack_pairs, unpack_pairs
 from nextclick_models.sessions import UNKNOWN, Arrays, Bools, Floats, Ints, Prefixes, Sessions, spread
+from nextclick_models.training.spec import PeriodData, TrainSpec, period_spec
 
 _SESSION_CLICKS = 200  # the latest that are folded in
 _HELD = -1e9  # the score of an item that the user has already
@@ -56,14 +60,12 @@ class DgcnHn(Model[DgcnSettings]):
         "learning_rate": 1e-3,
     }
 
-    table: Tensor  # [items, dim]
-    node_table: Tensor  # [users or sessions, dim]
-    pairs: Tensor  # node << 32 | item, sorted
+    pairs: Tensor  # of a node and an item, packed and sorted
 
     def __init__(self, settings: DgcnSettings) -> None:
         super().__init__(settings)
-        self.register_buffer("table", torch.zeros(0, settings.dim))
-        self.register_buffer("node_table", torch.zeros(0, settings.dim))
+        self.item_embedding = ItemEmbedding(settings.dim, settings.item_deviation)
+        self.node_embedding = Embedding(settings.dim, settings.item_deviation)  # of users or of sessions
         self.register_buffer("pairs", torch.zeros(0, dtype=torch.int64))
         self._propagated: _Propagated | None = None
 
@@ -71,33 +73,47 @@ class DgcnHn(Model[DgcnSettings]):
     def _of_users(self) -> bool:
         return self.settings.nodes == "users"
 
+    @property
+    def _node_count(self) -> int:
+        return len(self.node_embedding.weight)
+
     def grow(self, size: Size) -> None:
         super().grow(size)
-        self.table = self._extended(self.table, size.items)
+        self.item_embedding.grow(size.items)
         if self._of_users:
-            self.node_table = self._extended(self.node_table, size.users)
+            self.node_embedding.grow(size.users)
 
     def summariser(self) -> Callable[[Sessions], Arrays]:
         return session_items
 
-    def absorb(self, summary: Arrays) -> None:
-        super().absorb(summary)
+    def add_counts(self, summary: Arrays) -> None:
+        super().add_counts(summary)
         nodes = summary["users"]
         if not self._of_users:
-            nodes = len(self.node_table) + np.arange(len(nodes))
-            self.node_table = self._extended(self.node_table, nodes[-1] + 1)
+            nodes = self._node_count + np.arange(len(nodes))
+            self.node_embedding.grow(nodes[-1] + 1)
         nodes = nodes[summary["pair_sessions"]]
-        pairs = torch.from_numpy((nodes << 32 | summary["pair_items"])[nodes != UNKNOWN])
+        pairs = torch.from_numpy(pack_pairs(nodes, summary["pair_items"])[nodes != UNKNOWN])
         self.pairs = torch.cat([self.pairs, pairs.to(self.pairs.device)]).unique()
+
+    def train_spec(self, data: PeriodData) -> TrainSpec:
+        """Every pair that has been counted, in any period, since each step convolves them all anyway."""
+        loader = data.array_loader(self.pairs.cpu().numpy(), collate_pairs, self.settings)
+        return period_spec(PairTrainer(self, data.workers, data.from_scratch), loader, self.settings, data, self)
 
     def train(self, mode: bool = True) -> Self:
         self._propagated = None
         return super().train(mode)
 
+    def embeddings(self) -> Tensor:
+        """Layer 0 of the whole graph, in the order of `edges`."""
+        return torch.cat([self.item_embedding.weight, self.node_embedding.weight])
+
     def edges(self, normalisation: str | None = None) -> Edges:
         """Of the whole graph, in which items come first and the other nodes after them."""
-        nodes, items = (self.pairs >> 32) + self.item_count, self.pairs & 0xFFFFFFFF
-        degrees = torch.bincount(torch.cat([items, nodes]), minlength=self.item_count + len(self.node_table))
+        nodes, items = unpack_pairs(self.pairs)
+        nodes = nodes + self.item_count
+        degrees = torch.bincount(torch.cat([items, nodes]), minlength=self.item_count + self._node_count)
         return Edges(
             degrees,
             torch.cat([nodes[items.argsort(stable=True)], items]),
@@ -114,7 +130,7 @@ class DgcnHn(Model[DgcnSettings]):
 
     def smooth(self) -> None:
         """Turn random embeddings towards the graph's leading eigenvectors, which gradient steps would find slowly."""
-        embeddings, edges = torch.cat([self.table, self.node_table]), self.edges("symmetric")
+        embeddings, edges = self.embeddings(), self.edges("symmetric")
         if not self.settings.smoothing_steps or self.item_count < 2 * self.settings.dim:
             return  # so few items have too few eigenvectors to leave out
         for _ in range(self.settings.smoothing_steps):
@@ -122,24 +138,24 @@ class DgcnHn(Model[DgcnSettings]):
                 embeddings = embeddings + edges.sums(embeddings)[0]
             embeddings = torch.linalg.qr(embeddings).Q.contiguous()
         embeddings = unit(embeddings) * self.settings.item_deviation * self.settings.dim**0.5
-        self.table, self.node_table = (
-            part.clone() for part in embeddings.split([self.item_count, len(self.node_table)])
-        )
+        self.item_embedding.weight.copy_(embeddings[: self.item_count])
+        self.node_embedding.weight.copy_(embeddings[self.item_count :])
 
     def can_answer(self, prefixes: Prefixes) -> Bools:
         return (prefixes.lengths > 0) | ((prefixes.users != UNKNOWN) & self._of_users)
 
     @torch.inference_mode()
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
-        whole, device = self._ready(), self.table.device
+        whole, device = self._ready(), self.device
         users = prefixes.users if self._of_users else np.full(len(prefixes), UNKNOWN)
         held, holder = self._items_of(users)
         clicked, clicker = prefixes.latest(_SESSION_CLICKS).flat_items()
-        links = torch.from_numpy(np.unique(np.r_[holder << 32 | held, clicker << 32 | clicked])).to(device)
-        degrees = torch.bincount(links >> 32, minlength=len(prefixes))
-        edges = Edges(degrees, links & 0xFFFFFFFF, whole.degrees, self.settings.normalisation)
-        start = self.table.new_zeros(len(prefixes), self.settings.dim)
-        start[users != UNKNOWN] = self.node_table[users[users != UNKNOWN]]
+        links = np.unique(np.r_[pack_pairs(holder, held), pack_pairs(clicker, clicked)])
+        queries, items = unpack_pairs(torch.from_numpy(links).to(device))
+        degrees = torch.bincount(queries, minlength=len(prefixes))
+        edges = Edges(degrees, items, whole.degrees, self.settings.normalisation)
+        start = whole.vectors.new_zeros(len(prefixes), self.settings.dim)
+        start[users != UNKNOWN] = self.node_embedding.weight[users[users != UNKNOWN]]
         states = list(layers(start, edges, self.settings, whole.states))
         scores = (
             torch.addmm(whole.priors, self.as_vectors(combined(states, self.settings)), whole.vectors.T).cpu().numpy()
@@ -149,23 +165,19 @@ class DgcnHn(Model[DgcnSettings]):
 
     def _items_of(self, users: Ints) -> tuple[Ints, Ints]:
         pairs = self.pairs.cpu().numpy()
-        starts, ends = np.searchsorted(pairs, users << 32), np.searchsorted(pairs, (users + 1) << 32)
+        starts, ends = np.searchsorted(pairs, pack_pairs(users, 0)), np.searchsorted(pairs, pack_pairs(users + 1, 0))
         places, owner = spread(starts, ends - starts)
-        return pairs[places] & 0xFFFFFFFF, owner
+        return unpack_pairs(pairs[places])[1], owner
 
     def _ready(self) -> _Propagated:
         if self._propagated is None:
-            whole = layers(torch.cat([self.table, self.node_table]), self.edges(), self.settings)
+            whole = layers(self.embeddings(), self.edges(), self.settings)
             states = [state[: self.item_count].clone() for state in whole]
-            degrees = torch.bincount(self.pairs & 0xFFFFFFFF, minlength=self.item_count)
+            degrees = torch.bincount(unpack_pairs(self.pairs)[1], minlength=self.item_count)
             self._propagated = _Propagated(
                 states, self.as_vectors(combined(states, self.settings)), degrees, self.priors()
             )
         return self._propagated
-
-    def _extended(self, table: Tensor, rows: int) -> Tensor:
-        fresh = torch.randn(rows - len(table), self.settings.dim) * self.settings.item_deviation
-        return torch.cat([table, fresh.to(table.device)])
 
 
 class LightGcn(DgcnHn):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nextclick_models.dgcn.settings import DgcnSettings
-from nextclick_models.neural import weighted_sums
+from nextclick_models.layers import weighted_sums
 
 
 class Edges:

@@ -4,10 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from nextclick_models.contract import Profile, Settings
+from nextclick_models.contract import Profile
+from nextclick_models.training.spec import LoopSettings
 
 
-class DgcnSettings(Settings, frozen=True):
+class DgcnSettings(LoopSettings, frozen=True):
     dim: int = Field(96, ge=1, le=4096)
     depth: int = Field(3, ge=0, le=32)
     residual: bool = True
@@ -29,10 +30,8 @@ class DgcnSettings(Settings, frozen=True):
     min_steps: int = Field(8, ge=1)
     epochs: int = Field(24, ge=1)
     patience: int = Field(5, ge=1)
-    schedule: Literal["linear", "constant", "tenth-every-3"] = "linear"
     learning_rate: float = Field(0.005, gt=0)
     warm_rate: float = Field(0.3, gt=0)
-    warm_epochs: int = Field(3, ge=1)
 
     def adapted(self, profile: Profile) -> Self:
         return self.model_copy(update={"nodes": self.nodes or ("users" if profile.unordered else "sessions")})

@@ -1,19 +1,34 @@
 """What MTD reads: each click's earlier ones, and the transitions of the whole log."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextclick_models.counts import count_clicks
+from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.pairs import pack_pairs
 from nextclick_models.sessions import Arrays, Prefixes, Sessions, offsets_of, spread
 
 
-def causal_pairs(prefixes: Prefixes) -> Arrays:
+class CausalBatch(ClickBatch[A]):
     """A pair is a click, `pair_query`, and itself or an earlier click of its prefix, `pair_key`."""
-    items, graph = prefixes.flat_items()
-    offsets, clicks = offsets_of(prefixes.lengths), np.arange(len(items))
+
+    graph: A  # [clicks] the prefix of each
+    age: A  # [clicks] the distance from its end
+    first_pair: A  # [clicks]
+    first: A  # [prefixes] the first click of each
+    last: A
+    pair_query: A  # [pairs]
+    pair_key: A
+
+
+def causal_pairs(prefixes: Prefixes) -> CausalBatch[NDArray]:
+    positions, graph = prefixes.positions()
+    offsets, clicks = offsets_of(prefixes.lengths), np.arange(len(positions))
     seen = clicks - offsets[graph] + 1
     pair_key, pair_query = spread(offsets[graph], seen)
     return {
-        "items": items,
+        "items": prefixes.items[positions],
+        "positions": positions,
         "graph": graph,
         "first": offsets[:-1],
         "last": offsets[1:] - 1,
@@ -25,8 +40,9 @@ def causal_pairs(prefixes: Prefixes) -> Arrays:
 
 
 def global_transitions(sessions: Sessions) -> Arrays:
-    """The entries of A + I as `a << 32 | b`, where A links consecutive clicks both ways."""
+    """The entries of A + I as packed pairs, where A links consecutive clicks both ways."""
     counts = count_clicks(sessions)
     later, _ = spread(sessions.offsets[:-1] + 1, sessions.lengths - 1)
     before, after, items = sessions.items[later - 1], sessions.items[later], counts["items"]
-    return counts | {"edges": np.unique(np.r_[before << 32 | after, after << 32 | before, items << 32 | items])}
+    edges = pack_pairs(np.r_[before, after, items], np.r_[after, before, items])
+    return counts | {"edges": np.unique(edges)}

@@ -1,8 +1,10 @@
 """Clicks laid out step by step, as a recurrent network reads them."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nextclick_models.sessions import Arrays, Ints, Prefixes, offsets_of, spread
+from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.sessions import Ints, Prefixes, offsets_of, spread
 
 
 def pack(lengths: Ints) -> tuple[Ints, Ints]:
@@ -17,19 +19,30 @@ def pack(lengths: Ints) -> tuple[Ints, Ints]:
     return offsets_of(step_sizes)[step] + place[run], step_sizes
 
 
-def click_chains(prefixes: Prefixes) -> Arrays:
-    """Prefixes with the same start share one chain, and so its states. A pair is one prefix and one of its clicks."""
+class ChainBatch(ClickBatch[A]):
+    """Clicks are in the order of `pack`. A pair is one prefix and one of its clicks."""
+
+    step_sizes: A
+    last: A  # [prefixes] the last click of each
+    first_pair: A  # [prefixes]
+    pair_click: A  # [pairs]
+    pair_prefix: A
+
+
+def click_chains(prefixes: Prefixes) -> ChainBatch[NDArray]:
+    """Prefixes with the same start share one chain, and so its states."""
     lengths = prefixes.lengths
     starts, chain = np.unique(prefixes.starts, return_inverse=True)
     chain_lengths = np.zeros_like(starts)
     np.maximum.at(chain_lengths, chain, lengths)
     places, step_sizes = pack(chain_lengths)
-    items = np.empty_like(places)
-    items[places] = prefixes.items[spread(starts, chain_lengths)[0]]
+    positions = np.empty_like(places)
+    positions[places] = spread(starts, chain_lengths)[0]
     first_click = offsets_of(chain_lengths)[chain]
     clicks, pair_prefix = spread(first_click, lengths)
     return {
-        "items": items,
+        "items": prefixes.items[positions],
+        "positions": positions,
         "step_sizes": step_sizes,
         "last": places[first_click + lengths - 1],
         "first_pair": offsets_of(lengths)[:-1],

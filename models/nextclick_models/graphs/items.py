@@ -3,20 +3,28 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from nextclick_models.compiled import compiled
 from nextclick_models.counts import count_clicks
 from nextclick_models.sessions import Arrays, Bools, Floats, Ints, Sessions, offsets_of
 
 # The weights of an edge a -> b.
-FORWARD = 0  # times that b came right after a
-BACKWARD = 1  # and right before
-LATER = 2  # 1 / distance, summed over the times that b came two or more clicks after a
-TOGETHER = 3  # sessions that have both
-RECENT_FORWARD = 4
-RECENT_TOGETHER = 5
-CHANNELS = 6
+CHANNEL_NAMES = (
+    "forward",  # times that b came right after a
+    "backward",  # and right before
+    "later",  # 1 / distance, summed over the times that b came two or more clicks after a
+    "together",  # sessions that have both
+    "recent_forward",
+    "recent_together",
+)
+CHANNELS = len(CHANNEL_NAMES)
+FORWARD = CHANNEL_NAMES.index("forward")
+BACKWARD = CHANNEL_NAMES.index("backward")
+LATER = CHANNEL_NAMES.index("later")
+TOGETHER = CHANNEL_NAMES.index("together")
+RECENT_FORWARD = CHANNEL_NAMES.index("recent_forward")
+RECENT_TOGETHER = CHANNEL_NAMES.index("recent_together")
 
 _WINDOW = 12  # clicks further apart are not linked, so a long session costs linear time
 
@@ -42,10 +50,8 @@ def count_edges(sessions: Sessions, recency: Floats, limit: int) -> ItemGraph:
 
 def co_occurrences(sessions: Sessions, limit: int) -> Arrays:
     """A summary with the graph, and the number of sessions that have each item."""
-    counts, having = (
-        count_clicks(sessions),
-        np.bincount(sessions.distinct_items()[1], minlength=sessions.items.max() + 1),
-    )
+    counts = count_clicks(sessions)
+    having = np.bincount(sessions.distinct_items()[1], minlength=sessions.items.max() + 1)
     graph = count_edges(sessions, np.zeros(len(sessions), np.float32), limit)
     return counts | graph._asdict() | {"sessions": having[counts["items"]]}
 
@@ -68,7 +74,7 @@ def _trimmed(graph: ItemGraph) -> ItemGraph:
     return ItemGraph(graph.offsets, graph.neighbours[: graph.offsets[-1]], graph.weights[: graph.offsets[-1]])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count(
     items: Ints,
     fresh: Bools,
@@ -82,19 +88,22 @@ def _count(
 ) -> None:
     count = len(item_offsets) - 1
     sums, touched = np.zeros((count, CHANNELS), np.float32), np.empty(count, np.int64)
-    latest_session, touched_by = np.full(count, -1), np.full(count, -1)
+    latest_visit, touched_by = np.full(count, -1), np.full(count, -1)
+    visit = 0  # numbers each pair of an item and a session that has it
     for item in range(count):
-        found = 0
+        found, previous_session = 0, -1
         for position in by_item[item_offsets[item] : item_offsets[item + 1]]:
             session = owner[position]
+            if session != previous_session:
+                visit, previous_session = visit + 1, session
             for other in range(
                 max(offsets[session], position - _WINDOW), min(offsets[session + 1], position + _WINDOW + 1)
             ):
                 neighbour, distance = items[other], other - position
                 if distance == 0:
                     continue
-                first_in_session = latest_session[neighbour] != item << 32 | session
-                latest_session[neighbour] = item << 32 | session
+                first_in_session = latest_visit[neighbour] != visit
+                latest_visit[neighbour] = visit
                 if not (fresh[position] or fresh[other]):
                     continue
                 if touched_by[neighbour] != item:
@@ -113,7 +122,7 @@ def _count(
         _keep_strongest(sums, touched[:found], limit, graph, item)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _merge(old: ItemGraph, scale: Floats, new: ItemGraph, limit: int, graph: ItemGraph) -> None:
     count = len(old.offsets) - 1
     sums, touched = np.zeros((count, CHANNELS), np.float32), np.empty(count, np.int64)
@@ -136,7 +145,7 @@ def _merge(old: ItemGraph, scale: Floats, new: ItemGraph, limit: int, graph: Ite
         _keep_strongest(sums, touched[:found], limit, graph, item)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _keep_strongest(sums: Floats, touched: Ints, limit: int, graph: ItemGraph, item: int) -> None:
     """Write one item's row, and clear `sums`. Recent edges count most, so new ones can displace stale ones."""
     if len(touched) > limit:

@@ -3,16 +3,34 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.nodes import Nodes
-from nextclick_models.sessions import Arrays, Ints, Prefixes, offsets_of, spread
+from nextclick_models.graphs.batches import A
+from nextclick_models.graphs.nodes import NodeBatch, SessionNodes
+from nextclick_models.sessions import Ints, Prefixes, offsets_of, spread
 
 
-def lessr_graphs(prefixes: Prefixes, shuffle_edges: bool = False) -> Arrays:
-    nodes = Nodes.of(prefixes)
-    return nodes.arrays() | multigraph(nodes, shuffle_edges) | shortcut_graph(nodes)
+class LessrBatch(NodeBatch[A]):
+    senders: A  # these three are laid out by `multigraph`
+    receivers: A
+    step_sizes: A
+    shortcut_sources: A
+    shortcut_targets: A
 
 
-def multigraph(nodes: Nodes, shuffle_edges: bool = False) -> Arrays:
+def lessr_graphs(prefixes: Prefixes, shuffle_edges: bool = False) -> LessrBatch[NDArray]:
+    nodes = SessionNodes.of(prefixes)
+    senders, receivers, step_sizes = multigraph(nodes, shuffle_edges)
+    sources, targets = shortcut_graph(nodes)
+    return {
+        **nodes.batch(),
+        "senders": senders,
+        "receivers": receivers,
+        "step_sizes": step_sizes,
+        "shortcut_sources": sources,
+        "shortcut_targets": targets,
+    }
+
+
+def multigraph(nodes: SessionNodes, shuffle_edges: bool = False) -> tuple[Ints, Ints, Ints]:
     """One edge for each transition, laid out so that a GRU can read all nodes' incoming edges in step.
 
     `receivers` lists the nodes that have incoming edges, most edges first. `senders` holds the first edge of
@@ -33,10 +51,10 @@ def multigraph(nodes: Nodes, shuffle_edges: bool = False) -> Arrays:
     step_sizes = np.bincount(step)
     packed = np.empty_like(senders)
     packed[offsets_of(step_sizes)[step] + place[receivers]] = senders
-    return {"senders": packed, "receivers": by_degree[: np.count_nonzero(degree)], "step_sizes": step_sizes}
+    return packed, by_degree[: np.count_nonzero(degree)], step_sizes
 
 
-def shortcut_graph(nodes: Nodes) -> Arrays:
+def shortcut_graph(nodes: SessionNodes) -> tuple[Ints, Ints]:
     """An edge u -> v wherever u is clicked at some time before v, and a loop on each node. Sorted by v."""
     clicks = np.arange(len(nodes.of_click))
     first, last = np.full(len(nodes), len(clicks)), np.zeros(len(nodes), np.int64)
@@ -45,10 +63,10 @@ def shortcut_graph(nodes: Nodes) -> Arrays:
     sizes = np.bincount(nodes.graph)
     sources, targets = spread(offsets_of(sizes)[nodes.graph], sizes[nodes.graph])
     earlier = first[sources] <= last[targets]  # equal only for a node and itself
-    return {"shortcut_sources": sources[earlier], "shortcut_targets": targets[earlier]}
+    return sources[earlier], targets[earlier]
 
 
-def _timeless_keys(nodes: Nodes, senders: Ints) -> NDArray[np.uint64]:
+def _timeless_keys(nodes: SessionNodes, senders: Ints) -> NDArray[np.uint64]:
     """Pseudo-random sort keys that depend on a prefix's set of items, but not on their order or on batch mates."""
     hashes = _scramble(nodes.items.astype(np.uint64))
     of_graph = np.add.reduceat(hashes, offsets_of(np.bincount(nodes.graph))[:-1])
@@ -56,6 +74,7 @@ def _timeless_keys(nodes: Nodes, senders: Ints) -> NDArray[np.uint64]:
 
 
 def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Multiplicative hashing by 2⁶⁴ over the golden ratio, twice, with the high half folded into the low between."""
     odd = np.uint64(0x9E3779B97F4A7C15)
     mixed = (values + np.uint64(1)) * odd
     return (mixed ^ (mixed >> np.uint64(32))) * odd

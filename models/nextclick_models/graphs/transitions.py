@@ -1,33 +1,69 @@
 """Session graphs with an edge for each distinct transition."""
 
+from typing import NotRequired
+
 import numpy as np
+from numpy.typing import NDArray
 
+from nextclick_models.graphs.batches import A, ClickBatch
 from nextclick_models.graphs.chains import pack
-from nextclick_models.graphs.nodes import Nodes
-from nextclick_models.sessions import Arrays, Prefixes, offsets_of
+from nextclick_models.graphs.nodes import NodeBatch, SessionNodes
+from nextclick_models.pairs import pack_pairs, unpack_pairs
+from nextclick_models.sessions import Prefixes, offsets_of
 
 
-def transition_graph(prefixes: Prefixes) -> Arrays:
+class TransitionBatch(NodeBatch[A]):
+    senders: A  # [edges]
+    receivers: A
+    click_graph: A  # [clicks] the prefix of each
+    click_age: A  # [clicks] the distance from its end
+
+
+class PackedTransitionBatch(ClickBatch[A]):
+    """Clicks are in the order of `pack`."""
+
+    senders: A  # [edges]
+    receivers: A
+    click_node: A  # [clicks]
+    click_graph: A
+    last_click: A  # [prefixes]
+    step_sizes: A
+
+
+class AttributedBatch(NodeBatch[A]):
+    senders: A  # [edges]
+    receivers: A
+    incoming_weights: A
+    outgoing_weights: A
+    node_clicks: A  # [nodes] how often each was clicked
+    users: A  # [prefixes]
+    user_vectors: NotRequired[A]  # added by the model
+
+
+def transition_graph(prefixes: Prefixes) -> TransitionBatch[NDArray]:
     """SR-GNN's: unweighted edges, and the way back from nodes to clicks."""
-    nodes = Nodes.of(prefixes)
-    senders, receivers = nodes.transitions()
-    edges = np.unique(senders << 32 | receivers)
-    return nodes.arrays() | {
-        "senders": edges >> 32,
-        "receivers": edges & 0xFFFFFFFF,
-        "click_node": nodes.of_click,
+    nodes = SessionNodes.of(prefixes)
+    senders, receivers = unpack_pairs(np.unique(pack_pairs(*nodes.transitions())))
+    return {
+        **nodes.batch(),
+        "senders": senders,
+        "receivers": receivers,
         "click_graph": nodes.click_graph,
         "click_age": nodes.last_click[nodes.click_graph] - np.arange(len(nodes.of_click)),
     }
 
 
-def packed_transition_graph(prefixes: Prefixes) -> Arrays:
+def packed_transition_graph(prefixes: Prefixes) -> PackedTransitionBatch[NDArray]:
     """GCRNN's: the same, with the clicks in the order in which a GRU reads them."""
     graph = transition_graph(prefixes)
     places, step_sizes = pack(prefixes.lengths)
     order = np.empty_like(places)
     order[places] = np.arange(len(places))
-    return {key: graph[key] for key in ("items", "senders", "receivers")} | {
+    return {
+        "items": graph["items"],
+        "positions": graph["positions"][order],
+        "senders": graph["senders"],
+        "receivers": graph["receivers"],
         "click_node": graph["click_node"][order],
         "click_graph": graph["click_graph"][order],
         "last_click": places[offsets_of(prefixes.lengths)[1:] - 1],
@@ -35,22 +71,23 @@ def packed_transition_graph(prefixes: Prefixes) -> Arrays:
     }
 
 
-def attributed_graph(prefixes: Prefixes) -> Arrays:
+def attributed_graph(prefixes: Prefixes) -> AttributedBatch[NDArray]:
     """GAG's: edges weighted by their counts, a loop of weight 1 on each node that has none, and the user.
 
     j -> i weighs count / (transitions into i) for i, and count / (transitions out of j) for j. Both are divided by
     √(edges into i · edges out of j). User 0 is anyone whom the model does not know.
     """
-    nodes = Nodes.of(prefixes)
+    nodes = SessionNodes.of(prefixes)
     every_sender, every_receiver = nodes.transitions()
-    edges, counts = np.unique(every_sender << 32 | every_receiver, return_counts=True)
-    senders, receivers = edges >> 32, edges & 0xFFFFFFFF
+    edges, counts = np.unique(pack_pairs(every_sender, every_receiver), return_counts=True)
+    senders, receivers = unpack_pairs(edges)
     shares = [counts / np.bincount(every)[own] for every, own in ((every_receiver, receivers), (every_sender, senders))]
     loops = np.setdiff1d(np.arange(len(nodes)), senders[senders == receivers], assume_unique=True)
     senders, receivers = np.r_[senders, loops], np.r_[receivers, loops]
     scale = (np.bincount(receivers)[receivers] * np.bincount(senders)[senders]) ** -0.5
     incoming, outgoing = ((np.r_[share, np.ones(len(loops))] * scale).astype(np.float32) for share in shares)
-    return nodes.arrays() | {
+    return {
+        **nodes.batch(),
         "senders": senders,
         "receivers": receivers,
         "incoming_weights": incoming,

@@ -1,18 +1,32 @@
 """Prefixes as windows on shared clicks, for encoders that read all prefixes of a session in one pass."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nextclick_models.sessions import Arrays, Prefixes, offsets_of, spread
+from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.sessions import Prefixes, offsets_of, spread
 
 
-def click_windows(prefixes: Prefixes) -> Arrays:
-    """Each click appears once in `items`, however many prefixes hold it. A pair is one prefix and one of its clicks."""
+class WindowBatch(ClickBatch[A]):
+    """A pair is one prefix and one of its clicks."""
+
+    last: A  # [prefixes] the last click of each
+    lengths: A  # [prefixes]
+    first_pair: A  # [prefixes]
+    pair_click: A  # [pairs]
+    pair_prefix: A
+    pair_age: A  # clicks from there to the prefix's end
+
+
+def click_windows(prefixes: Prefixes) -> WindowBatch[NDArray]:
+    """Each click appears once in `items`, however many prefixes hold it."""
     lengths = prefixes.lengths
     positions, owner = spread(prefixes.starts, lengths)
     distinct, pair_click = np.unique(positions, return_inverse=True)
     offsets = offsets_of(lengths)
     return {
         "items": prefixes.items[distinct],
+        "positions": distinct,
         "last": pair_click[offsets[1:] - 1],
         "lengths": lengths,
         "first_pair": offsets[:-1],

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import softmax
 
+from nextclick_models.graphs.causal import CausalBatch
+from nextclick_models.layers import Dropout, weighted_sums
 from nextclick_models.mtd.settings import MtdSettings
-from nextclick_models.neural import Batch, Dropout, weighted_sums
 
-_POSITIONS = 20
+_POSITIONS = 20  # clicks further from the end share the last position vector
 
 
 class SelfAttention(nn.Module):
@@ -23,7 +24,7 @@ class SelfAttention(nn.Module):
         self.first_norm, self.second_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: CausalBatch[Tensor]) -> Tensor:
         queries, keys = batch["pair_query"], batch["pair_key"]
         energies = torch.linalg.vecdot(self.query(x).index_select(0, queries), self.key(x).index_select(0, keys))
         weights = softmax(energies * x.shape[1] ** -0.5, queries, num_nodes=len(x))
@@ -46,7 +47,7 @@ class PositionAwareAggregation(nn.Module):
         self.attention = nn.Linear(dim, 1, bias=False)
         self.output = nn.Linear(3 * dim, dim, bias=False)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: CausalBatch[Tensor]) -> Tensor:
         last, graph, clicks = x.index_select(0, batch["last"]), batch["graph"], torch.arange(len(x), device=x.device)
         relevance = self.attention(self.join(self.last(last).index_select(0, graph), self.click(x)).sigmoid_())
         sums = (
@@ -64,6 +65,6 @@ class MtdEncoder(nn.Module):
         self.block = SelfAttention(settings.dim, settings.dropout)
         self.aggregation = PositionAwareAggregation(settings)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: CausalBatch[Tensor]) -> Tensor:
         x = self.dropout(x + self.positions.index_select(0, batch["age"].clamp(max=_POSITIONS - 1)))
         return self.aggregation(self.block(x, batch), batch)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextclick_models.neural import weighted_sums
+from nextclick_models.layers import weighted_sums
+from nextclick_models.pairs import pack_pairs, unpack_pairs
 
 
 class Neighbourhoods(NamedTuple):
@@ -19,12 +20,12 @@ class Neighbourhoods(NamedTuple):
     @classmethod
     def of(cls, edges: Tensor, nodes: Tensor, normalise: bool) -> "Neighbourhoods":
         def rows(of: Tensor) -> tuple[Tensor, Tensor]:
-            starts = torch.searchsorted(edges, of << 32)
-            return starts, torch.searchsorted(edges, (of + 1) << 32) - starts
+            starts = torch.searchsorted(edges, pack_pairs(of, 0))
+            return starts, torch.searchsorted(edges, pack_pairs(of + 1, 0)) - starts
 
         starts, degrees = rows(nodes)
         first, owner = degrees.cumsum(0) - degrees, torch.repeat_interleave(degrees)
-        items = edges[torch.arange(len(owner), device=edges.device) + (starts - first)[owner]] & 0xFFFFFFFF
+        _, items = unpack_pairs(edges[torch.arange(len(owner), device=edges.device) + (starts - first)[owner]])
         weights = (degrees[owner] * rows(items)[1]).rsqrt() if normalise else torch.ones_like(items, dtype=torch.float)
         return cls(items, first, weights)
 

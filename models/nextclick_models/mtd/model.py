@@ -7,12 +7,17 @@ import torch
 from torch import Tensor
 
 from nextclick_models.contract import Range, SearchSpace
+from nextclick_models.graphs.batches import Collator
 from nextclick_models.graphs.causal import causal_pairs, global_transitions
 from nextclick_models.mtd.encoder import MtdEncoder
 from nextclick_models.mtd.global_graph import GraphStage, Neighbourhoods
 from nextclick_models.mtd.settings import MtdSettings
-from nextclick_models.neural import PAPER_TRAINING, NeuralModel, sent
-from nextclick_models.sessions import Arrays, Prefixes, Sessions
+from nextclick_models.mtd.training import AlternatingTrainer, SummedTrainer
+from nextclick_models.neural import PAPER_TRAINING, NeuralModel
+from nextclick_models.sessions import Arrays, Sessions
+from nextclick_models.tensors import to_device
+from nextclick_models.training.trainer import Trainer
+from nextclick_models.training.workers import WorkerGroup
 
 _NODES_AT_ONCE = 1 << 16
 
@@ -38,15 +43,20 @@ class Mtd(NeuralModel[MtdSettings]):
         self.register_buffer("edges", torch.zeros(0, dtype=torch.int64))
         self._host_edges: Tensor | None = None
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return causal_pairs
 
     def summariser(self) -> Callable[[Sessions], Arrays]:
         return global_transitions
 
-    def absorb(self, summary: Arrays) -> None:
-        super().absorb(summary)
-        self.edges = torch.cat([self.edges, torch.tensor(summary["edges"], device=self.edges.device)]).unique()
+    def add_counts(self, summary: Arrays) -> None:
+        super().add_counts(summary)
+        self.edges = torch.cat([self.edges, torch.tensor(summary["edges"], device=self.device)]).unique()
+
+    def trainer(self, workers: WorkerGroup, from_scratch: bool) -> Trainer:
+        if self.settings.graph_task == "summed":
+            return SummedTrainer(self, workers)
+        return AlternatingTrainer(self, workers) if from_scratch else super().trainer(workers, from_scratch)
 
     def draw_neighbourhoods(self) -> Neighbourhoods:
         """On the host: their size depends on the draw, so it would have to wait for a GPU."""
@@ -54,7 +64,7 @@ class Mtd(NeuralModel[MtdSettings]):
             self._host_edges = self.edges.cpu()
         nodes = torch.randint(self.item_count, (self.settings.graph_nodes,))
         around = Neighbourhoods.of(self._host_edges, nodes, self.settings.normalise_graph)
-        return Neighbourhoods(*(sent(part, self.edges.device) for part in around))
+        return Neighbourhoods(*(to_device(part, self.device) for part in around))
 
     def train(self, mode: bool = True) -> Self:
         self._host_edges = None
@@ -63,9 +73,9 @@ class Mtd(NeuralModel[MtdSettings]):
     @torch.no_grad()
     def take_graph_vectors(self) -> None:
         """E <- H, at E's own scale: the learning rates are made for that."""
-        parts = []
-        for nodes in torch.arange(self.item_count, device=self.edges.device).split(_NODES_AT_ONCE):
+        rows, parts = self.item_embedding.weight, []
+        for nodes in torch.arange(self.item_count, device=self.device).split(_NODES_AT_ONCE):
             around = Neighbourhoods.of(self.edges, nodes, self.settings.normalise_graph)
-            parts.append(self.graph_stage.convolve(self.table, around.items, around))
+            parts.append(self.graph_stage.convolve(rows, around.items, around))
         convolved = torch.cat(parts)
-        self.table.copy_(convolved * (self.table.norm() / convolved.norm()))
+        rows.copy_(convolved * (rows.norm() / convolved.norm()))

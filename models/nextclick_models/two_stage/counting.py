@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from nextclick_models.counts import count_clicks
 from nextclick_models.graphs.items import count_edges
+from nextclick_models.pairs import pack_pairs, unpack_pairs
 from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Sessions, offsets_of
 
-# Columns of the item statistics: clicks that fade over each of these many horizons, then plain counts.
-POPULARITY_HORIZONS = np.array([1 / 32, 1 / 8, 1 / 2, 2])
-SESSIONS, REPEATS, IMMEDIATE_REPEATS, EXITS, STATISTICS = range(len(POPULARITY_HORIZONS), len(POPULARITY_HORIZONS) + 5)
+# The item statistics: clicks that fade over this many horizons, and plain counts.
+FADING_CLICKS = {"clicks_shortest": 1 / 32, "clicks_short": 1 / 8, "clicks_long": 1 / 2, "clicks_longest": 2}
+STATISTICS = (*FADING_CLICKS, "sessions", "repeats", "immediate_repeats", "exits")
 GRAPH_HORIZONS = 2.5
 _LONGEST_GAP = 1 / 8
 
@@ -36,24 +37,35 @@ def summarise(sessions: Sessions, horizon: float, neighbours: int, history: int)
     )
 
 
+def statistic_fading(elapsed: float) -> NDArray[np.float64]:
+    """The share of each statistic that is left after this many horizons."""
+    return np.exp(-elapsed / np.array([FADING_CLICKS.get(name, np.inf) for name in STATISTICS]))
+
+
 def _statistics(sessions: Sessions, age: NDArray[np.float64]) -> Floats:
-    items, count = sessions.items, sessions.items.max() + 1
+    items, fresh, count = sessions.items, sessions.fresh, sessions.items.max() + 1
     owner = np.repeat(np.arange(len(sessions)), sessions.lengths)
-    statistics, fresh = np.empty((count, STATISTICS), np.float32), sessions.fresh
-    for column, horizons in enumerate(POPULARITY_HORIZONS):
-        statistics[:, column] = np.bincount(items, np.exp(-age / horizons)[owner] * fresh)
-    statistics[:, SESSIONS:] = _habits(items, owner, count) - _habits(items[~fresh], owner[~fresh], count)
+    statistics = np.empty((count, len(STATISTICS)), np.float32)
+    for name, horizons in FADING_CLICKS.items():
+        statistics[:, STATISTICS.index(name)] = np.bincount(items, np.exp(-age / horizons)[owner] * fresh)
+    counted_before = _habits(items[~fresh], owner[~fresh], count)
+    for name, total in _habits(items, owner, count).items():
+        statistics[:, STATISTICS.index(name)] = total - counted_before[name]
     return statistics
 
 
-def _habits(items: Ints, owner: Ints, count: int) -> Ints:
-    """[count, the columns from SESSIONS on]"""
-    visits, clicks = np.unique(owner << 32 | items, return_counts=True)
-    visited, ends = visits & 0xFFFFFFFF, np.diff(owner, append=-1) != 0
+def _habits(items: Ints, owner: Ints, count: int) -> dict[str, Ints]:
+    visits, clicks = np.unique(pack_pairs(owner, items), return_counts=True)
+    _, visited = unpack_pairs(visits)
+    ends = np.diff(owner, append=-1) != 0
     again = (np.diff(items, append=-1) == 0) & ~ends
-    return np.column_stack(
-        [np.bincount(c, minlength=count) for c in (visited, visited[clicks > 1], items[again], items[ends])]
-    )
+    events = {
+        "sessions": visited,
+        "repeats": visited[clicks > 1],
+        "immediate_repeats": items[again],
+        "exits": items[ends],
+    }
+    return {name: np.bincount(of_items, minlength=count) for name, of_items in events.items()}
 
 
 def _histories(sessions: Sessions, length: int) -> Arrays:

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from nextclick_models.neural import Batch, Dropout, weighted_sums
+from nextclick_models.graphs.windows import WindowBatch
+from nextclick_models.layers import Dropout, weighted_sums
 from nextclick_models.two_stage.settings import TwoStageSettings
 
 _ATTENTION_WIDTH = 32
+_LOGIT_LIMIT = 20  # the weights are not normalised, so their exponents must stay in range
 
 
 class MixEncoder(nn.Module):
@@ -26,11 +28,12 @@ class MixEncoder(nn.Module):
         self.attention = nn.Parameter(torch.randn(_ATTENTION_WIDTH) * 0.1)
         self.age_bias = nn.Parameter(-0.5 * torch.arange(settings.max_clicks).log1p())
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: WindowBatch[Tensor]) -> Tensor:
         x = self.dropout(x)
         as_last, as_attended = self.project(x).chunk(2, 1)
         of_prefix = as_last.index_select(0, batch["last"]) + self.length.index_select(0, batch["lengths"])
         hidden = as_attended.index_select(0, batch["pair_click"]) + of_prefix.index_select(0, batch["pair_prefix"])
         hidden += self.age.index_select(0, batch["pair_age"])
         logits = torch.addmv(self.age_bias.index_select(0, batch["pair_age"]), hidden.tanh_(), self.attention)
-        return weighted_sums(x, batch["pair_click"], batch["first_pair"], logits.to(x.dtype).clamp(-20, 20).exp())
+        weights = logits.to(x.dtype).clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT).exp()
+        return weighted_sums(x, batch["pair_click"], batch["first_pair"], weights)

@@ -1,21 +1,23 @@
 """The ranker's features. Training, evaluation and serving all get them from `describe`."""
 
-from enum import IntEnum, auto
-from typing import cast
+from collections import namedtuple
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.items import CHANNELS, FORWARD, LATER, TOGETHER
+from nextclick_models.compiled import compiled
+from nextclick_models.graphs.items import CHANNEL_NAMES, CHANNELS, FORWARD, LATER, TOGETHER
 from nextclick_models.sessions import Floats, Ints
 from nextclick_models.two_stage.item_features import ITEM_FEATURES
 from nextclick_models.two_stage.retrieval import (
     HISTORY_DECAY,
     LINKED_ITEMS,
     SESSION_DECAY,
-    Index,
-    Pool,
+    CandidatePool,
+    RetrievalIndex,
     dot,
     known_history,
     new_pool,
@@ -26,70 +28,93 @@ from nextclick_models.two_stage.retrieval import (
 
 _COMPARED_ITEMS = 6  # latest distinct items whose vectors each candidate is compared with
 _SECOND_HOPS = 12
-_EDGE_FEATURES = CHANNELS + 1  # an edge's weights, then its co-occurrence cosine
+
+# Graph features pass through log1p, like the counts among them. Cosines and shares are mostly far below 1, where it
+# would leave them as they are, so these gains lift them to where it compresses.
+_COSINE_GAIN = 30
+_SHARE_GAIN = 100
 
 
-class Column(IntEnum):
-    """Where each feature, or run of features, starts."""
-
-    FIRST_SCORE = 0  # stage one's boosted score, less the head's best
-    QUERY_SCORE = auto()
-    PLACE = auto()
-    LENGTH = auto()
-    SPREAD = auto()  # how much of the head's probability lies beyond its best
-
-    LAST_COSINE = auto()
-    PREVIOUS_COSINE = auto()
-    BEST_COSINE = auto()
-    MEAN_COSINE = auto()
-    COHERENCE = auto()  # of the last two distinct items
-
-    IS_LAST = auto()
-    IS_PREVIOUS = auto()
-    IS_FIRST = auto()
-    FRESHNESS = auto()  # 1 / clicks since the candidate was last clicked
-    DECAYED_COUNT = auto()
-    COUNT = auto()
-    FOLLOWED_LAST = auto()  # earlier in this session, it came right after the item that is now last
-    DISTINCT = auto()
-    LAST_COUNT = auto()
-    LAST_REPEATED = auto()
-    STUTTERS = auto()  # clicks of this session that repeat the one before
-    RETURNS = auto()  # and those that go back to the one before that
-    FIRST_AGE = auto()  # clicks since the candidate's first
-
-    LAST_EDGE = cast(int, auto())
-    PREVIOUS_EDGE = LAST_EDGE + _EDGE_FEATURES
-    SESSION_EDGE = PREVIOUS_EDGE + _EDGE_FEATURES
-    LINKS = SESSION_EDGE + _EDGE_FEATURES
-    PLAIN_LINK = auto()  # co-occurrence cosine with the session, without decay
-    FROM_SESSION = auto()  # the share of a session item's sessions that have the candidate, decayed
-    TO_SESSION = auto()  # the share of the candidate's sessions that have a session item, decayed
-    FORWARD_SHARE = auto()
-    SECOND_HOP = auto()  # co-occurrence cosine with the best other candidates
-
-    ITEM = cast(int, auto())
-    LAST_ITEM = ITEM + ITEM_FEATURES
-
-    HISTORY_COUNT = LAST_ITEM + ITEM_FEATURES
-    HISTORY_COSINE = auto()
-    HISTORY_LENGTH = auto()
-    END = auto()
+def _each(prefix: str, names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{prefix}_{name}" for name in names)
 
 
-FEATURES = int(Column.END)
+# A model stores these names with its ranker. A new one may go anywhere, but a name must keep its meaning.
+BASIC = (
+    "first_score",  # stage one's boosted score, less the head's best
+    "query_score",
+    "place",
+    "length",
+    "spread",  # how much of the head's probability lies beyond its best
+)
 GROUPS = {
-    "similarity": slice(Column.LAST_COSINE, Column.IS_LAST),
-    "repeats": slice(Column.IS_LAST, Column.LAST_EDGE),
-    "graphs": slice(Column.LAST_EDGE, Column.ITEM),
-    "items": slice(Column.ITEM, Column.HISTORY_COUNT),
-    "user": slice(Column.HISTORY_COUNT, Column.END),
+    "similarity": (
+        "last_cosine",
+        "previous_cosine",
+        "best_cosine",
+        "mean_cosine",
+        "coherence",  # of the last two distinct items
+    ),
+    "repeats": (
+        "is_last",
+        "is_previous",
+        "is_first",
+        "freshness",  # 1 / clicks since the candidate was last clicked
+        "decayed_count",
+        "session_count",
+        "followed_last",  # earlier in this session, it came right after the item that is now last
+        "distinct",
+        "last_count",
+        "last_repeated",
+        "stutters",  # clicks of this session that repeat the one before
+        "returns",  # and those that go back to the one before that
+        "first_age",  # clicks since the candidate's first
+    ),
+    "graphs": (
+        *_each("last_edge", CHANNEL_NAMES),
+        "last_edge_cosine",  # of co-occurrence
+        *_each("previous_edge", CHANNEL_NAMES),
+        "previous_edge_cosine",
+        *_each("session_edge", CHANNEL_NAMES),  # decayed sums over the session's items
+        "session_edge_cosine",
+        "links",
+        "plain_link",  # co-occurrence cosine with the session, without decay
+        "from_session",  # the share of a session item's sessions that have the candidate, decayed
+        "to_session",  # the share of the candidate's sessions that have a session item, decayed
+        "forward_share",
+        "second_hop",  # co-occurrence cosine with the best other candidates
+    ),
+    "items": (*_each("item", ITEM_FEATURES), *_each("last_item", ITEM_FEATURES)),
+    "user": ("history_count", "history_cosine", "history_length"),
 }
+FEATURES = (*BASIC, *chain(*GROUPS.values()))
+
+# `COLUMN.is_last` is that feature's column. To Numba, a named tuple's fields are constants.
+COLUMN: Any = namedtuple("Columns", FEATURES)._make(range(len(FEATURES)))  # type: ignore[misc]
 
 
-@njit(cache=True, nogil=True)
+def columns_of(names: Iterable[str]) -> Ints:
+    return np.array([FEATURES.index(name) for name in names])
+
+
+_LAST_EDGE = columns_of(_each("last_edge", CHANNEL_NAMES))
+_PREVIOUS_EDGE = columns_of(_each("previous_edge", CHANNEL_NAMES))
+_SESSION_EDGE = columns_of(_each("session_edge", CHANNEL_NAMES))
+_GRAPHS = columns_of(GROUPS["graphs"])
+_ITEM = columns_of(_each("item", ITEM_FEATURES))
+_LAST_ITEM = columns_of(_each("last_item", ITEM_FEATURES))
+
+
+@compiled()
 def describe(
-    index: Index, items: Ints, starts: Ints, ends: Ints, users: Ints, queries: Floats, heads: Ints, features: Floats
+    index: RetrievalIndex,
+    items: Ints,
+    starts: Ints,
+    ends: Ints,
+    users: Ints,
+    queries: Floats,
+    heads: Ints,
+    features: Floats,
 ) -> None:
     """Fill `heads` [prefixes, head] with each prefix's candidates, and `features` [prefixes, head, FEATURES]."""
     longest, most_neighbours, offsets = 0, 0, index.graph.offsets
@@ -103,21 +128,17 @@ def describe(
     entries, scores = np.empty(heads.shape[1], np.int64), np.empty(heads.shape[1], np.float32)
 
     for row in range(len(starts)):
-        clicks, history, head, out = (
-            items[starts[row] : ends[row]],
-            known_history(index, users[row]),
-            heads[row],
-            features[row],
-        )
+        clicks, history = items[starts[row] : ends[row]], known_history(index, users[row])
+        head, out = heads[row], features[row]
         distinct = _distinct(clicks, session, weights)
         retrieve(index, pool, session[:distinct], weights, history, queries[row], entries, scores)
         out.fill(0)
         spread = np.log(np.exp(scores - scores[0]).sum())
         for place, entry in enumerate(entries):
             head[place], places[entry] = pool.items[entry], place
-            out[place, Column.FIRST_SCORE.value] = scores[place] - scores[0]
-            out[place, Column.PLACE.value] = np.sqrt(np.float32(place))
-            out[place, Column.SPREAD.value] = spread
+            out[place, COLUMN.first_score] = scores[place] - scores[0]
+            out[place, COLUMN.place] = np.sqrt(np.float32(place))
+            out[place, COLUMN.spread] = spread
         _describe_items(index, head, session[:distinct], queries[row], out)
         _describe_repeats(pool, places, clicks, distinct, out)
         _describe_second_hop(index, pool, places, entries, distinct, out)
@@ -127,7 +148,7 @@ def describe(
             places[entry] = -1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _distinct(clicks: Ints, session: NDArray[np.int32], weights: Floats) -> int:
     """Write down the distinct items, latest first, with their decayed counts."""
     distinct, weight = 0, 1.0
@@ -143,29 +164,31 @@ def _distinct(clicks: Ints, session: NDArray[np.int32], weights: Floats) -> int:
     return distinct
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _describe_items(index: Index, head: Ints, session: NDArray[np.int32], query: Floats, out: Floats) -> None:
+@compiled(fastmath=True)
+def _describe_items(index: RetrievalIndex, head: Ints, session: NDArray[np.int32], query: Floats, out: Floats) -> None:
     vectors, of_item, compared = index.vectors, index.item_features, min(len(session), _COMPARED_ITEMS)
     coherence = dot(vectors, session[min(1, compared - 1)], vectors[session[0]])
     for place, item in enumerate(head):
-        out[place, Column.QUERY_SCORE.value] = dot(vectors, item, query)
-        out[place, Column.COHERENCE.value] = coherence
-        for column in range(ITEM_FEATURES):
-            out[place, Column.ITEM.value + column] = of_item[item, column]
-            out[place, Column.LAST_ITEM.value + column] = of_item[session[0], column]
+        out[place, COLUMN.query_score] = dot(vectors, item, query)
+        out[place, COLUMN.coherence] = coherence
+        for feature in range(len(_ITEM)):
+            out[place, _ITEM[feature]] = of_item[item, feature]
+            out[place, _LAST_ITEM[feature]] = of_item[session[0], feature]
     for age in range(compared):
         clicked = vectors[session[age]]
         for place, item in enumerate(head):
             cosine = dot(vectors, item, clicked)
-            if age < 2:
-                out[place, Column.LAST_COSINE.value + age] = cosine
+            if age == 0:
+                out[place, COLUMN.last_cosine] = cosine
+            elif age == 1:
+                out[place, COLUMN.previous_cosine] = cosine
             if item != session[age]:
-                out[place, Column.BEST_COSINE.value] = max(out[place, Column.BEST_COSINE.value], cosine)
-            out[place, Column.MEAN_COSINE.value] += cosine / compared
+                out[place, COLUMN.best_cosine] = max(out[place, COLUMN.best_cosine], cosine)
+            out[place, COLUMN.mean_cosine] += cosine / compared
 
 
-@njit(cache=True, nogil=True)
-def _describe_repeats(pool: Pool, places: Ints, clicks: Ints, distinct: int, out: Floats) -> None:
+@compiled()
+def _describe_repeats(pool: CandidatePool, places: Ints, clicks: Ints, distinct: int, out: Floats) -> None:
     slots, entries, last_count, stutters, returns = pool.slots, pool.items, 0, 0, 0
     for position, item in enumerate(clicks):
         last_count += item == clicks[-1]
@@ -175,79 +198,89 @@ def _describe_repeats(pool: Pool, places: Ints, clicks: Ints, distinct: int, out
             returns += 1
         place, age = places[slots[slot_of(slots, entries, item)]], len(clicks) - 1 - position
         if place >= 0:
-            if age < 2:
-                out[place, Column.IS_LAST.value + age] = 1
+            if age == 0:
+                out[place, COLUMN.is_last] = 1
+            elif age == 1:
+                out[place, COLUMN.is_previous] = 1
             if position == 0:
-                out[place, Column.IS_FIRST.value] = 1
+                out[place, COLUMN.is_first] = 1
             elif clicks[position - 1] == clicks[-1]:
-                out[place, Column.FOLLOWED_LAST.value] = 1
-            if out[place, Column.COUNT.value] == 0:
-                out[place, Column.FIRST_AGE.value] = np.log1p(age)
-            out[place, Column.FRESHNESS.value] = 1 / (1 + age)
-            out[place, Column.DECAYED_COUNT.value] += SESSION_DECAY**age
-            out[place, Column.COUNT.value] = np.log1p(np.exp(out[place, Column.COUNT.value]))
+                out[place, COLUMN.followed_last] = 1
+            if out[place, COLUMN.session_count] == 0:
+                out[place, COLUMN.first_age] = np.log1p(age)
+            out[place, COLUMN.freshness] = 1 / (1 + age)
+            out[place, COLUMN.decayed_count] += SESSION_DECAY**age
+            out[place, COLUMN.session_count] = np.log1p(np.exp(out[place, COLUMN.session_count]))
     length, variety, again = np.log(len(clicks)), np.log(distinct), np.log(last_count)
     for place in range(len(out)):
-        out[place, Column.LENGTH.value] = length
-        out[place, Column.DISTINCT.value] = variety
-        out[place, Column.LAST_COUNT.value] = again
-        out[place, Column.STUTTERS.value] = np.sqrt(stutters)
-        out[place, Column.RETURNS.value] = np.sqrt(returns)
-        out[place, Column.LAST_REPEATED.value] = len(clicks) > 1 and clicks[-1] == clicks[-2]
+        out[place, COLUMN.length] = length
+        out[place, COLUMN.distinct] = variety
+        out[place, COLUMN.last_count] = again
+        out[place, COLUMN.stutters] = np.sqrt(stutters)
+        out[place, COLUMN.returns] = np.sqrt(returns)
+        out[place, COLUMN.last_repeated] = len(clicks) > 1 and clicks[-1] == clicks[-2]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _describe_second_hop(index: Index, pool: Pool, places: Ints, head: Ints, distinct: int, out: Floats) -> None:
+@compiled(fastmath=True)
+def _describe_second_hop(
+    index: RetrievalIndex, pool: CandidatePool, places: Ints, head: Ints, distinct: int, out: Floats
+) -> None:
     offsets, neighbours, edge_weights = index.graph
     slots, entries, inverse_root_sessions, hops = pool.slots, pool.items, index.inverse_root_sessions, 0
     for entry in head:
         if entry < distinct or hops == _SECOND_HOPS:  # the pool's first entries are the session's own items
             continue
         item, hops = entries[entry], hops + 1
-        scale = 30 * inverse_root_sessions[item] / np.sqrt(hops)
+        scale = _COSINE_GAIN * inverse_root_sessions[item] / np.sqrt(hops)
         for edge in range(offsets[item], offsets[item + 1]):
             place = places[slots[slot_of(slots, entries, neighbours[edge])]]
             if place >= 0 and neighbours[edge] != item:
                 link = edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]]
-                out[place, Column.SECOND_HOP.value] += scale * link
+                out[place, COLUMN.second_hop] += scale * link
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _describe_edges(
-    index: Index, pool: Pool, places: Ints, session: NDArray[np.int32], weights: Floats, out: Floats
+    index: RetrievalIndex, pool: CandidatePool, places: Ints, session: NDArray[np.int32], weights: Floats, out: Floats
 ) -> None:
     offsets, neighbours, edge_weights = index.graph
     slots, entries, inverse_root_sessions = pool.slots, pool.items, index.inverse_root_sessions
     for age, item in enumerate(session[:LINKED_ITEMS]):
+        decay = np.float64(weights[age])
         for edge in range(offsets[item], offsets[item + 1]):
             place = places[slots[slot_of(slots, entries, neighbours[edge])]]
             if place < 0:
                 continue
-            cosine = (
-                edge_weights[edge, TOGETHER] * inverse_root_sessions[item] * inverse_root_sessions[neighbours[edge]]
-            )
-            for channel in range(_EDGE_FEATURES):
-                weight = edge_weights[edge, channel] if channel < CHANNELS else 30 * cosine
-                out[place, Column.SESSION_EDGE.value + channel] += weights[age] * weight
-                if age < 2:
-                    out[place, Column.LAST_EDGE.value + age * _EDGE_FEATURES + channel] = weight
-            out[place, Column.LINKS.value] += 1
-            out[place, Column.PLAIN_LINK.value] += 30 * cosine
-            share = 100 * weights[age] * inverse_root_sessions[item] ** 2
-            out[place, Column.FROM_SESSION.value] += share * edge_weights[edge, TOGETHER]
-            out[place, Column.FORWARD_SHARE.value] += share * (edge_weights[edge, FORWARD] + edge_weights[edge, LATER])
-            out[place, Column.TO_SESSION.value] += (
-                100 * weights[age] * edge_weights[edge, TOGETHER] * inverse_root_sessions[neighbours[edge]] ** 2
-            )
+            for channel in range(CHANNELS):
+                weight = edge_weights[edge, channel]
+                out[place, _SESSION_EDGE[channel]] += decay * weight
+                if age == 0:
+                    out[place, _LAST_EDGE[channel]] = weight
+                elif age == 1:
+                    out[place, _PREVIOUS_EDGE[channel]] = weight
+            together, onward = edge_weights[edge, TOGETHER], edge_weights[edge, FORWARD] + edge_weights[edge, LATER]
+            of_clicked, of_candidate = inverse_root_sessions[item], inverse_root_sessions[neighbours[edge]]
+            cosine = _COSINE_GAIN * (together * of_clicked * of_candidate)
+            out[place, COLUMN.session_edge_cosine] += decay * cosine
+            if age == 0:
+                out[place, COLUMN.last_edge_cosine] = cosine
+            elif age == 1:
+                out[place, COLUMN.previous_edge_cosine] = cosine
+            out[place, COLUMN.links] += 1
+            out[place, COLUMN.plain_link] += cosine
+            share = _SHARE_GAIN * decay * of_clicked**2
+            out[place, COLUMN.from_session] += share * together
+            out[place, COLUMN.forward_share] += share * onward
+            out[place, COLUMN.to_session] += _SHARE_GAIN * decay * together * of_candidate**2
     for place in range(len(out)):
-        for column in range(Column.LAST_EDGE.value, Column.ITEM.value):
+        for column in _GRAPHS:
             if out[place, column] > 0:
                 out[place, column] = np.log(np.float32(1) + out[place, column])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _describe_history(
-    index: Index, pool: Pool, places: Ints, head: Ints, history: NDArray[np.int32], out: Floats
+    index: RetrievalIndex, pool: CandidatePool, places: Ints, head: Ints, history: NDArray[np.int32], out: Floats
 ) -> None:
     if len(history) == 0:
         return
@@ -258,9 +291,9 @@ def _describe_history(
         for column in range(len(taste)):
             taste[column] += weight * vectors[item, column]
         if place >= 0:
-            out[place, Column.HISTORY_COUNT.value] += weight
+            out[place, COLUMN.history_count] += weight
     length = np.sqrt(dot(taste.reshape(1, -1), 0, taste)) + 1e-9
     for place, item in enumerate(head):
-        out[place, Column.HISTORY_COUNT.value] = np.sqrt(out[place, Column.HISTORY_COUNT.value])
-        out[place, Column.HISTORY_COSINE.value] = dot(vectors, item, taste) / length
-        out[place, Column.HISTORY_LENGTH.value] = np.log1p(len(history))
+        out[place, COLUMN.history_count] = np.sqrt(out[place, COLUMN.history_count])
+        out[place, COLUMN.history_cosine] = dot(vectors, item, taste) / length
+        out[place, COLUMN.history_length] = np.log1p(len(history))

@@ -1,42 +1,91 @@
 """The ranker's features that depend on an item alone."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from nextclick_models.ranking import Ranking
 from nextclick_models.sessions import Floats, Ints
-from nextclick_models.two_stage.counting import EXITS, IMMEDIATE_REPEATS, POPULARITY_HORIZONS, REPEATS, SESSIONS
+from nextclick_models.two_stage.counting import STATISTICS
 
-SURROUNDING_FEATURES = 8
-ITEM_FEATURES = len(POPULARITY_HORIZONS) + 4 + SURROUNDING_FEATURES
 _POOLED_ITEMS = 32
+_NEAR_DIVISOR = 6  # the near neighbour is a sixth of the way down an item's list
+_PRIOR_CHANCES = 3  # draws the rates of rarely clicked items towards zero
+
+# The ranker does not magnify a spread below its `MIN_DEVIATION`, so features with less are scaled up here.
+_RATE_GAIN = 4
+_LENGTH_GAIN = 5
 
 
-def item_features(clicks: Ints, statistics: Floats, surroundings: Floats) -> Floats:
-    """Popularity over each horizon and over all time, habits, and the item's `surroundings`."""
-    popularity = np.log1p(np.column_stack([statistics[:, :SESSIONS], clicks]))
-    return np.column_stack([popularity, _habits(clicks, statistics), surroundings]).astype(np.float32, order="C")
+class ItemCounts(NamedTuple):
+    clicks: Ints
+    statistics: Floats  # [items, STATISTICS]
+
+    def statistic(self, name: str) -> Floats:
+        return self.statistics[:, STATISTICS.index(name)]
+
+
+class Surroundings(NamedTuple):
+    cosines: Floats  # [items, nearest vectors], best first
+    pooled: ItemCounts  # the sums of the nearest: most items have too few clicks to show habits of their own
+    row_lengths: Floats
+    squared_gradients: Floats
+
+
+def _log_count(counts: NDArray) -> NDArray:
+    return np.log1p(counts, dtype=np.float64)
+
+
+def _rate(events: NDArray, chances: NDArray) -> Floats:
+    return np.sqrt(events / (chances.astype(np.float64) + _PRIOR_CHANCES), dtype=np.float32) * _RATE_GAIN
+
+
+def _effort(squared_gradients: Floats) -> Floats:
+    """How far training has pushed a row. One that it has not reached gets the typical figure."""
+    return np.log(np.where(squared_gradients > 0, squared_gradients, np.median(squared_gradients)) + 1e-12)
+
+
+COUNTED: dict[str, Callable[[ItemCounts], NDArray]] = {
+    "clicks_shortest": lambda item: _log_count(item.statistic("clicks_shortest")),
+    "clicks_short": lambda item: _log_count(item.statistic("clicks_short")),
+    "clicks_long": lambda item: _log_count(item.statistic("clicks_long")),
+    "clicks_longest": lambda item: _log_count(item.statistic("clicks_longest")),
+    "clicks": lambda item: _log_count(item.clicks),
+    "repeat_rate": lambda item: _rate(item.statistic("repeats"), item.statistic("sessions")),
+    "immediate_repeat_rate": lambda item: _rate(item.statistic("immediate_repeats"), item.clicks),
+    "exit_rate": lambda item: _rate(item.statistic("exits"), item.clicks),
+}
+
+# These need a search of the vectors, so the model stores them.
+SURROUNDING: dict[str, Callable[[Surroundings], NDArray]] = {
+    "near_cosine": lambda around: around.cosines[:, around.cosines.shape[1] // _NEAR_DIVISOR],
+    "far_cosine": lambda around: around.cosines[:, -1],
+    "row_length": lambda around: _LENGTH_GAIN * np.log(around.row_lengths),
+    "training_effort": lambda around: _effort(around.squared_gradients),
+    "similar_clicks": lambda around: COUNTED["clicks"](around.pooled),
+    "similar_repeat_rate": lambda around: COUNTED["repeat_rate"](around.pooled),
+    "similar_immediate_repeat_rate": lambda around: COUNTED["immediate_repeat_rate"](around.pooled),
+    "similar_exit_rate": lambda around: COUNTED["exit_rate"](around.pooled),
+}
+
+ITEM_FEATURES = (*COUNTED, *SURROUNDING)
+
+
+def item_features(counts: ItemCounts, surrounding: Floats) -> Floats:
+    """[items, ITEM_FEATURES]"""
+    counted = [feature(counts) for feature in COUNTED.values()]
+    return np.column_stack([*counted, surrounding]).astype(np.float32, order="C")
 
 
 def surrounding_features(
-    similar: Ranking, clicks: Ints, statistics: Floats, lengths: Floats, squared_gradients: Floats
+    similar: Ranking, counts: ItemCounts, row_lengths: Floats, squared_gradients: Floats
 ) -> Floats:
-    """How crowded a vector's surroundings are, how far training has pushed it, and what its neighbours are like.
-
-    Most items have too few clicks to show their own habits, but their neighbours together have enough.
-    """
-    near, far = similar.scores[:, similar.scores.shape[1] // 6], similar.scores[:, -1]
-    effort = np.where(squared_gradients > 0, squared_gradients, np.median(squared_gradients))  # typical, if unlearned
-    training = [5 * np.log(lengths), np.log(effort + 1e-12)]
-    pooled_clicks, pooled = np.zeros_like(clicks), np.zeros_like(statistics)
+    """[items, SURROUNDING]"""
+    clicks, statistics = np.zeros_like(counts.clicks), np.zeros_like(counts.statistics)
     for neighbours in similar.items[:, :_POOLED_ITEMS].T:
-        pooled_clicks += clicks[neighbours]
-        pooled += statistics[neighbours]
-    return np.column_stack([near, far, *training, np.log1p(pooled_clicks), _habits(pooled_clicks, pooled)]).astype(
-        np.float32
-    )
-
-
-def _habits(clicks: Ints, statistics: Floats) -> Floats:
-    """Smoothed rates of being clicked again, of being clicked again at once, and of ending a session."""
-    chances = np.column_stack([statistics[:, SESSIONS], clicks, clicks]) + 3
-    return np.sqrt(statistics[:, [REPEATS, IMMEDIATE_REPEATS, EXITS]] / chances, dtype=np.float32) * 4
+        clicks += counts.clicks[neighbours]
+        statistics += counts.statistics[neighbours]
+    around = Surroundings(similar.scores, ItemCounts(clicks, statistics), row_lengths, squared_gradients)
+    return np.column_stack([feature(around) for feature in SURROUNDING.values()]).astype(np.float32)

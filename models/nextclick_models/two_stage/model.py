@@ -9,21 +9,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextclick_models.contract import Model, Range, SearchSpace, Size, padded, scan
+from nextclick_models.columns import ColumnNames
+from nextclick_models.contract import Model, Range, SearchSpace, Size, scan
+from nextclick_models.graphs.batches import Collator
 from nextclick_models.graphs.items import TOGETHER
 from nextclick_models.graphs.windows import click_windows
 from nextclick_models.neighbours import Neighbours
 from nextclick_models.neural import NeuralModel
 from nextclick_models.ranking import Ranking, best, best_labelled
 from nextclick_models.sessions import UNKNOWN, Arrays, Floats, Ints, Prefixes, Sessions, spread
+from nextclick_models.tensors import padded
+from nextclick_models.training.spec import HeldOutData, TrainSpec
 from nextclick_models.two_stage import counting
 from nextclick_models.two_stage.encoder import MixEncoder
 from nextclick_models.two_stage.features import FEATURES, describe
-from nextclick_models.two_stage.item_features import SURROUNDING_FEATURES, item_features, surrounding_features
+from nextclick_models.two_stage.item_features import SURROUNDING, ItemCounts, item_features, surrounding_features
 from nextclick_models.two_stage.ranker import Ranker
-from nextclick_models.two_stage.retrieval import Index
+from nextclick_models.two_stage.retrieval import RetrievalIndex
 from nextclick_models.two_stage.settings import TwoStageSettings
 from nextclick_models.two_stage.similar import similar_items
+from nextclick_models.two_stage.training import ranker_spec
 
 _PREFIXES_AT_ONCE = 128
 _PREFIXES_IN_THREAD = 16
@@ -39,23 +44,25 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     statistics: Tensor  # [items, STATISTICS]
     histories: Tensor  # [users + 1, history]
-    clock: Tensor  # when the latest absorbed session ended
+    clock: Tensor  # when the latest counted session ended
     similar: Tensor  # [items, similar_items]
-    surroundings: Tensor  # [items, SURROUNDING_FEATURES]
+    surroundings: Tensor  # [items, SURROUNDING]
 
     def __init__(self, settings: TwoStageSettings) -> None:
         super().__init__(settings)
         self.encoder = MixEncoder(settings)
         self.ranker = Ranker(settings)
         self.graph = Neighbours(settings.graph_neighbours)
-        self.register_buffer("statistics", torch.zeros(0, counting.STATISTICS))
+        self.register_buffer("statistics", torch.zeros(0, len(counting.STATISTICS)))
         self.register_buffer("histories", torch.full((1, settings.history), UNKNOWN, dtype=torch.int32))
         self.register_buffer("clock", torch.tensor(-torch.inf, dtype=torch.float64))
         self.register_buffer("similar", torch.zeros(0, 0, dtype=torch.int32))
-        self.register_buffer("surroundings", torch.zeros(0, SURROUNDING_FEATURES))
-        self._index: Index | None = None
+        self.register_buffer("surroundings", torch.zeros(0, len(SURROUNDING)))
+        self.statistic_names = ColumnNames(counting.STATISTICS, ["statistics"])
+        self.surrounding_names = ColumnNames(list(SURROUNDING), ["surroundings"])
+        self._index: RetrievalIndex | None = None
 
-    def collator(self) -> Callable[[Prefixes], Arrays]:
+    def collator(self) -> Collator:
         return click_windows
 
     def grow(self, size: Size) -> None:
@@ -74,28 +81,35 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         neighbours, history = self.settings.graph_neighbours, self.settings.history
         return partial(counting.summarise, horizon=self._horizon, neighbours=neighbours, history=history)
 
-    def absorb(self, summary: Arrays) -> None:
-        super().absorb(summary)
+    def add_counts(self, summary: Arrays) -> None:
+        super().add_counts(summary)
         new = {key: np.require(array, requirements="W") for key, array in summary.items()}
-        device, now, (start, end) = self.table.device, float(self.clock), new["clock"]
+        device, now, (start, end) = self.device, float(self.clock), new["clock"]
         elapsed = new["elapsed"][0] + (counting.ageing(start - now, self._horizon) if np.isfinite(now) else 0)
         self.clock.fill_(end)
-        self.graph.absorb(new, fading=np.exp(-elapsed / counting.GRAPH_HORIZONS))
+        self.graph.add_counts(new, fading=np.exp(-elapsed / counting.GRAPH_HORIZONS))
 
         statistics, histories = self.statistics.cpu().numpy(), self.histories.cpu().numpy()
-        statistics[:, : counting.SESSIONS] *= np.exp(-elapsed / counting.POPULARITY_HORIZONS)
+        statistics *= counting.statistic_fading(elapsed)
         # A session that continues takes back its exit, which a rejected update may never have added.
         statistics[new["items"]] = np.maximum(statistics[new["items"]] + new["statistics"], 0)
         histories[new["users"]] = counting.extend_histories(histories[new["users"]], new["histories"])
         self.statistics, self.histories = (torch.from_numpy(a).to(device) for a in (statistics, histories))
 
+    def validated(self) -> Model:
+        return FirstStage(self)
+
+    def held_out_phases(self) -> dict[str, Callable[[HeldOutData], TrainSpec | None]]:
+        return {"fit ranker": partial(ranker_spec, self)}
+
     def reindex(self) -> None:
         self._place_unlearned()
         similar = similar_items(self.vectors, self.settings.similar_items)
-        known = (self.clicks, self.statistics, self.table.norm(dim=1), self.squared_gradients)
-        surroundings = surrounding_features(similar, *(tensor.cpu().numpy() for tensor in known))
-        self.similar = torch.from_numpy(similar.items.astype(np.int32)).to(self.table.device)
-        self.surroundings = torch.from_numpy(surroundings).to(self.table.device)
+        row_lengths = self.item_embedding.weight.norm(dim=1).cpu().numpy()
+        squared_gradients = self.item_embedding.squared_gradients.cpu().numpy()
+        surroundings = surrounding_features(similar, self._item_counts(), row_lengths, squared_gradients)
+        self.similar = torch.from_numpy(similar.items.astype(np.int32)).to(self.device)
+        self.surroundings = torch.from_numpy(surroundings).to(self.device)
         self._index = None
 
     def train(self, mode: bool = True) -> Self:
@@ -107,7 +121,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         index, prefixes = self._ready_index(), prefixes.latest(self.settings.history)
         queries = self.queries(prefixes).cpu().numpy()
         heads = np.empty((len(prefixes), min(self.settings.head, self.item_count)), np.int64)
-        features = np.empty((*heads.shape, FEATURES), np.float32)
+        features = np.empty((*heads.shape, len(FEATURES)), np.float32)
         starts, ends, users = map(np.ascontiguousarray, (prefixes.starts, prefixes.ends, prefixes.users))
 
         def fill(start: int, count: int = _PREFIXES_IN_THREAD) -> None:
@@ -147,33 +161,34 @@ class TwoStage(NeuralModel[TwoStageSettings]):
         for start in range(0, len(prefixes), _PREFIXES_AT_ONCE):
             items, features = self.candidates(prefixes[start : start + _PREFIXES_AT_ONCE])
             heads.append(items)
-            scores.append(self.ranker(features.to(self.table.device)).log_softmax(1).cpu().numpy())
+            scores.append(self.ranker(features.to(self.device)).log_softmax(1).cpu().numpy())
         return np.concatenate(heads), np.concatenate(scores)
 
     def _place_unlearned(self) -> None:
         """An item that was counted but never learned gets the mean vector of the learned items it was clicked with."""
-        graph, learned = self.graph.arrays(), self.squared_gradients > 0
+        graph, learned = self.graph.arrays(), self.item_embedding.squared_gradients > 0
         new = np.flatnonzero(~learned.cpu().numpy())
         edges, owner = spread(graph.offsets[new], np.diff(graph.offsets)[new])
-        items, edge, row = (torch.from_numpy(array).to(self.table.device) for array in (new, edges, owner))
+        items, edge, row = (torch.from_numpy(array).to(self.device) for array in (new, edges, owner))
         neighbours = self.graph.neighbours[edge]
         weights = self.graph.weights[edge, TOGETHER] * learned[neighbours]
-        totals = weights.new_zeros(len(new)).index_add_(0, row, weights)
-        sums = torch.zeros_like(self.table[items]).index_add_(0, row, weights[:, None] * self.table[neighbours])
-        self.table[items[totals > 0]] = (sums / totals[:, None])[totals > 0]
+        self.item_embedding.set_to_means(items, row, neighbours, weights)
         self.eval()
 
-    def _ready_index(self) -> Index:
+    def _item_counts(self) -> ItemCounts:
+        return ItemCounts(self.clicks.cpu().numpy(), self.statistics.cpu().numpy())
+
+    def _ready_index(self) -> RetrievalIndex:
         if self._index is None:
-            clicks, statistics = self.clicks.cpu().numpy(), self.statistics.cpu().numpy()
-            exact = self.settings.retrieval == "exact"
-            popular = best(clicks.astype(np.float32)[None], self.item_count if exact else self.settings.head).items[0]
-            self._index = Index(
+            counts, exact = self._item_counts(), self.settings.retrieval == "exact"
+            tried = self.item_count if exact else self.settings.head
+            popular = best(counts.clicks.astype(np.float32)[None], tried).items[0]
+            self._index = RetrievalIndex(
                 vectors=self.vectors.cpu().numpy(),
                 similar=self.similar.cpu().numpy(),
                 graph=self.graph.arrays(),
-                inverse_root_sessions=np.maximum(statistics[:, counting.SESSIONS], 1) ** np.float32(-0.5),
-                item_features=item_features(clicks, statistics, self.surroundings.cpu().numpy()),
+                inverse_root_sessions=np.maximum(counts.statistic("sessions"), 1) ** np.float32(-0.5),
+                item_features=item_features(counts, self.surroundings.cpu().numpy()),
                 histories=self.histories.cpu().numpy(),
                 always=popular.astype(np.int32),
                 exact=exact,

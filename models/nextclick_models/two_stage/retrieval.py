@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from nextclick_models.compiled import compiled
 from nextclick_models.graphs.items import TOGETHER, ItemGraph
 from nextclick_models.ranking import insert
 from nextclick_models.sessions import UNKNOWN, Floats, Ints
@@ -14,10 +14,19 @@ SESSION_DECAY = 0.7  # a click counts this much less than the next
 HISTORY_DECAY = 0.97
 LINKED_ITEMS = 20  # latest distinct items whose neighbours are followed
 _EXPANSIONS = 8  # best candidates whose own neighbours are tried too
-_MIN_SIMILAR = 16
+_MIN_SIMILAR = 16  # nearest vectors tried for each item; one with a decayed count of ½ or more gets them all
+
+# What is added to stage one's score, in its own units, which are logits.
+_LINKED_BONUS = 0.5  # for any co-occurrence with the session
+_LINK_BONUS = 4  # times the cosine of that co-occurrence
+_SESSION_BONUS = 2
+_HISTORY_BONUS = 5  # for the user's latest click, and less for older ones
+
+_HASH_MULTIPLIER = 2654435761  # Knuth's: a prime near 2³² over the golden ratio
+_HASH_SHIFT = 12  # the product's lowest bits are the least mixed
 
 
-class Index(NamedTuple):
+class RetrievalIndex(NamedTuple):
     """The model's tables, as the compiled code reads them."""
 
     vectors: Floats  # [items, dim], of unit length
@@ -30,7 +39,7 @@ class Index(NamedTuple):
     exact: bool
 
 
-class Pool(NamedTuple):
+class CandidatePool(NamedTuple):
     """The items tried for one prefix, in an open-addressing hash table that is reused for the next."""
 
     slots: NDArray[np.int32]  # an entry's number, or -1
@@ -41,27 +50,29 @@ class Pool(NamedTuple):
     size: Ints  # [1]
 
 
-@njit(cache=True, nogil=True)
-def new_pool(room: int) -> Pool:
+@compiled()
+def new_pool(room: int) -> CandidatePool:
     slots = 64
-    while slots < 2 * room:
+    while slots < 2 * room:  # a power of two, and at most half full
         slots *= 2
     entries = np.empty(room, np.int64)
     sums = np.empty(room, np.float32)
-    return Pool(np.full(slots, -1, np.int32), entries, entries.copy(), sums, sums.copy(), np.zeros(1, np.int64))
+    return CandidatePool(
+        np.full(slots, -1, np.int32), entries, entries.copy(), sums, sums.copy(), np.zeros(1, np.int64)
+    )
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline=True)
 def slot_of(slots: NDArray[np.int32], items: Ints, item: int) -> int:
     """Where the item's entry is, or the free slot where it would be."""
-    slot = (item * 2654435761 >> 12) & (len(slots) - 1)
+    slot = (np.int64(item) * _HASH_MULTIPLIER >> _HASH_SHIFT) & (len(slots) - 1)
     while slots[slot] >= 0 and items[slots[slot]] != item:
         slot = (slot + 1) & (len(slots) - 1)
     return slot
 
 
-@njit(cache=True, nogil=True)
-def _add(pool: Pool, new: NDArray[np.int32], entries: Ints) -> None:
+@compiled()
+def _add(pool: CandidatePool, new: NDArray[np.int32], entries: Ints) -> None:
     """Add items to the pool, and write down the entry of each."""
     slots, items, homes, links, priors, size = pool
     for index in range(len(new)):
@@ -73,7 +84,7 @@ def _add(pool: Pool, new: NDArray[np.int32], entries: Ints) -> None:
         entries[index] = slots[slot]
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline=True)
 def dot(vectors: Floats, item: int, other: Floats) -> np.float32:
     total = np.float32(0)
     for column in range(len(other)):
@@ -81,13 +92,15 @@ def dot(vectors: Floats, item: int, other: Floats) -> np.float32:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _score(pool: Pool, start: int, vectors: Floats, query: Floats, head: Ints, scores: Floats, filled: int) -> int:
+@compiled(fastmath=True)
+def _score(
+    pool: CandidatePool, start: int, vectors: Floats, query: Floats, head: Ints, scores: Floats, filled: int
+) -> int:
     """Offer the pool's entries from `start` on to the head: stage one's score, boosted by co-occurrence."""
     items, links, priors = pool.items, pool.links, pool.priors
     totals = np.empty(pool.size[0] - start, np.float32)
     for entry in range(start, pool.size[0]):
-        boost = 4 * min(links[entry], 1) + 0.5 if links[entry] > 0 else 0.0
+        boost = _LINK_BONUS * min(links[entry], 1) + _LINKED_BONUS if links[entry] > 0 else 0.0
         totals[entry - start] = dot(vectors, items[entry], query) + boost + priors[entry]
     for entry in range(start, pool.size[0]):
         if filled < len(head) or totals[entry - start] > scores[-1]:
@@ -95,10 +108,10 @@ def _score(pool: Pool, start: int, vectors: Floats, query: Floats, head: Ints, s
     return filled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def retrieve(
-    index: Index,
-    pool: Pool,
+    index: RetrievalIndex,
+    pool: CandidatePool,
     session: NDArray[np.int32],
     weights: Floats,
     history: NDArray[np.int32],
@@ -117,10 +130,10 @@ def retrieve(
 
     _add(pool, session, entries)
     for place in range(len(session)):
-        priors[entries[place]] = 2
+        priors[entries[place]] = _SESSION_BONUS
     _add(pool, history, entries)
     for place in range(len(history)):
-        priors[entries[place]] = max(priors[entries[place]], 5 * HISTORY_DECAY**place)
+        priors[entries[place]] = max(priors[entries[place]], _HISTORY_BONUS * HISTORY_DECAY**place)
     for place, item in enumerate(session[:LINKED_ITEMS]):
         first, scale = offsets[item], weights[place] * inverse_root_sessions[item]
         _add(pool, neighbours[first : offsets[item + 1]], entries)
@@ -141,15 +154,15 @@ def retrieve(
     _score(pool, scored, index.vectors, query, head, scores, filled)
 
 
-@njit(cache=True, nogil=True)
-def pool_room(index: Index, distinct_items: int, most_neighbours: int) -> int:
+@compiled()
+def pool_room(index: RetrievalIndex, distinct_items: int, most_neighbours: int) -> int:
     linked = min(distinct_items, LINKED_ITEMS)
     tried = distinct_items + linked * most_neighbours + (linked + _EXPANSIONS) * index.similar.shape[1]
     return min(len(index.vectors), tried + index.histories.shape[1] + len(index.always))
 
 
-@njit(cache=True, nogil=True)
-def known_history(index: Index, user: int) -> NDArray[np.int32]:
+@compiled()
+def known_history(index: RetrievalIndex, user: int) -> NDArray[np.int32]:
     history, length = index.histories[user], 0
     while length < len(history) and history[length] != UNKNOWN:
         length += 1

@@ -1,10 +1,12 @@
 """Each item's nearest vectors, found without comparing all pairs."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from nextclick_models.neural import unit
+from nextclick_models.layers import unit
 from nextclick_models.ranking import Ranking, best, offer_rows
 from nextclick_models.sessions import Ints, offsets_of
 
@@ -18,7 +20,7 @@ _ROWS_AT_ONCE = 2048
 def similar_items(vectors: Tensor, count: int) -> Ranking:
     """With their cosines. Items are clustered into cells, and each searches the cells nearest to it."""
     items = len(vectors)
-    centres = _centres(vectors, -(-items // _CELL_ITEMS))
+    centres = _centres(vectors, math.ceil(items / _CELL_ITEMS))
     probes = _nearest(vectors, centres, _PROBES)
     nearest = np.tile(np.arange(items)[:, None], min(count, items))
     scores, filled = np.zeros(nearest.shape, np.float32), np.zeros(items, np.int64)

@@ -1,18 +1,36 @@
-"""Next-item metrics, from whole-number counts that add up the same in any order."""
+"""Metrics, from sums that add up the same in any order."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nextclick.evaluation.breakdown import Slices
+from nextclick.evaluation.breakdown import CUTOFF, HELD_OUT, RESAMPLED, Slices
+from nextclick_models.pairs import pack_pairs
 from nextclick_models.ranking import Ranking
-from nextclick_models.sessions import UNKNOWN, Ints
+from nextclick_models.sessions import UNKNOWN, Ints, Prefixes
+
+
+class MetricSums(Protocol):
+    """Workers' sums add up to the same figures, however the batches were shared."""
+
+    slices: Slices
+    unknown_targets: int
+
+    @property
+    def examples(self) -> int: ...
+
+    def __add__(self, other: Self) -> Self: ...
+
+    def metrics(self, cutoffs: Sequence[int]) -> dict[str, float]: ...
 
 
 @dataclass
 class Tally:
-    """What is needed for any cut-off up to `depth`."""
+    """For lists with one target: what is needed for any cut-off up to `depth`."""
 
     ranks: Ints  # ranks[r] targets came r-th; ranks[0] were missed
     best_place: Ints  # for each item, the highest that it stood in any list
@@ -57,4 +75,56 @@ class Tally:
             metrics[f"MRR@{k}"] = float((shares / ranks).sum())
             metrics[f"NDCG@{k}"] = float((shares / np.log2(ranks + 1)).sum())
             metrics[f"Coverage@{k}"] = float((self.best_place <= k).mean())
+        return metrics
+
+
+@dataclass
+class ListSums:
+    """For lists that are compared with a set of items."""
+
+    appearances: dict[int, Ints]  # for each cut-off, the lists that each item is in
+    sums: list[dict[str, float]] = field(default_factory=list)  # of each batch
+    users: int = 0
+    examples: int = 0
+    unknown_targets: int = 0
+    slices: Slices = field(default_factory=lambda: Slices(("Recall", "NDCG")))
+
+    def add(self, ranking: Ranking, held_out: Prefixes) -> None:
+        """An item ranks behind every equal score, so lists are one longer than the deepest cut-off."""
+        items, owner = held_out.flat_items()
+        listed = pack_pairs(np.arange(len(held_out))[:, None], ranking.items)
+        user, place = np.nonzero(np.isin(listed, pack_pairs(owner, items)))
+        ranks = (ranking.scores[user] >= ranking.scores[user, place, None]).sum(1)
+
+        def of_users(k: int) -> tuple[NDArray, NDArray]:
+            within = ranks <= min(k, max(self.appearances))
+            hits = np.bincount(user[within], minlength=len(held_out))
+            gains = np.bincount(user[within], 1 / np.log2(ranks[within] + 1), len(held_out))
+            ideal = np.cumsum(1 / np.log2(np.arange(min(k, held_out.lengths.max())) + 2))
+            return hits / held_out.lengths, gains / ideal[np.minimum(held_out.lengths, k) - 1]
+
+        sums = {}
+        for k, counts in self.appearances.items():
+            sums[f"Recall@{k}"], sums[f"NDCG@{k}"] = (float(values.sum()) for values in of_users(k))
+            np.add.at(counts, ranking.items[:, :k].ravel(), 1)
+        self.sums.append(sums)
+        self.slices.add({RESAMPLED: held_out.starts, HELD_OUT: held_out.lengths}, *of_users(CUTOFF))
+        self.users += len(held_out)
+        self.examples += len(items)
+        self.unknown_targets += int((items == UNKNOWN).sum())
+
+    def __add__(self, other: "ListSums") -> "ListSums":
+        appearances = {k: counts + other.appearances[k] for k, counts in self.appearances.items()}
+        added = ("sums", "users", "examples", "unknown_targets", "slices")
+        return ListSums(appearances, *(getattr(self, name) + getattr(other, name) for name in added))
+
+    def metrics(self, cutoffs: Sequence[int]) -> dict[str, float]:
+        metrics = {}
+        for k in cutoffs:
+            for name in (f"Recall@{k}", f"NDCG@{k}"):
+                metrics[name] = math.fsum(batch[name] for batch in self.sums) / self.users
+            counts = self.appearances[k]
+            shares = counts[counts > 0] / counts.sum()
+            metrics[f"Coverage@{k}"] = len(shares) / len(counts)
+            metrics[f"Entropy@{k}"] = float(-(shares * np.log2(shares)).sum())
         return metrics

@@ -1,38 +1,29 @@
-"""What the two protocols share: a period's sessions in a model's vocabulary, and the report."""
+"""The two evaluation protocols: the next click of a session, and the items that were held out from a user."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from itertools import islice
+from typing import ClassVar, Self
 
 import numpy as np
 
 from nextclick.datasets.folder import Dataset, PeriodName, Shard
-from nextclick.evaluation.breakdown import Slices
+from nextclick.evaluation.breakdown import CUTOFF, LENGTH, POPULARITY, REPEAT, RESAMPLED
+from nextclick.evaluation.metrics import ListSums, MetricSums, Tally
 from nextclick.recommender.card import Evaluation
+from nextclick.recommender.scoring import rank
 from nextclick_models.contract import Model, Size
-from nextclick_models.sessions import UNKNOWN, Ints, Sessions
+from nextclick_models.sessions import UNKNOWN, Ints, Prefixes, Sessions
 
 CUTOFFS = (10, 20)
 BATCH = 1024
-
-
-class Tallied(Protocol):
-    """Workers' tallies add up to the same figures, however the batches were shared."""
-
-    slices: Slices
-    unknown_targets: int
-
-    @property
-    def examples(self) -> int: ...
-
-    def __add__(self, other: Self) -> Self: ...
-
-    def metrics(self, cutoffs: Sequence[int]) -> dict[str, float]: ...
+_REPEAT_CLICKS = 200  # how far back a repeat is looked for
 
 
 @dataclass(frozen=True)
-class Questions:
-    """They come in the same batches for any number of workers."""
+class EvaluationSet:
+    """A period's sessions in a model's vocabulary. They come in the same batches for any number of workers."""
 
     protocol: ClassVar[str]
 
@@ -57,20 +48,77 @@ class Questions:
 
     @property
     def stride(self) -> int:
-        return -(-self.dataset.examples(self.period) // self.at_most) if self.at_most else 1
+        return math.ceil(self.dataset.examples(self.period) / self.at_most) if self.at_most else 1
 
     def sessions(self, shard: Shard) -> Sessions:
         sessions = self.dataset.sessions(shard).translate(self.items, self.users)
         return sessions if self.half is None else sessions[np.flatnonzero(sessions.lengths > 1)[self.half :: 2]]
 
-    def tally(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> Tallied:
+    def score(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> MetricSums:
         raise NotImplementedError
 
-    def report(self, tally: Tallied, cutoffs: Sequence[int]) -> Evaluation:
+    def report(self, sums: MetricSums, cutoffs: Sequence[int]) -> Evaluation:
         return Evaluation(
-            metrics=tally.metrics(cutoffs),
-            examples=tally.examples,
-            unknown_targets=tally.unknown_targets,
+            metrics=sums.metrics(cutoffs),
+            examples=sums.examples,
+            unknown_targets=sums.unknown_targets,
             fingerprint=self.dataset.manifest.periods[self.period].fingerprint,
             protocol=self.protocol,
         )
+
+
+class NextClickSet(EvaluationSet):
+    """Every click after a session's first is a target."""
+
+    protocol = "each next click, ranked among the whole catalogue; ties rank last; unknown targets are misses"
+
+    def __len__(self) -> int:
+        return sum(math.ceil(shard.examples / self.stride) for shard in self.shards)  # with `half`, at most
+
+    def batches(self) -> Iterator[tuple[Prefixes, Ints]]:
+        step = BATCH * self.stride
+        for shard in self.shards:
+            prefixes, targets = self.sessions(shard).examples()
+            for start in range(0, len(targets), step):
+                rows = slice(start, start + step, self.stride)
+                yield prefixes[rows], targets[rows]
+
+    def score(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> Tally:
+        sums, clicks = Tally.empty(min(max(cutoffs), model.item_count), model.item_count), model.clicks.cpu().numpy()
+        for prefixes, targets in islice(self.batches(), worker, None, workers):
+            ranks = sums.add(rank(model, prefixes, sums.depth + 1), targets)
+            hits = (ranks > 0) & (ranks <= CUTOFF)
+            items, owner = prefixes.latest(_REPEAT_CLICKS).flat_items()
+            keys = {
+                RESAMPLED: prefixes.starts,  # the same for a session's examples
+                LENGTH: prefixes.lengths,
+                POPULARITY: np.where(targets == UNKNOWN, 0, clicks[targets]),
+                REPEAT: np.bincount(owner[items == targets[owner]], minlength=len(targets)),
+            }
+            sums.slices.add(keys, hits, hits / np.maximum(ranks, 1))
+        return sums
+
+
+class UserItemSet(EvaluationSet):
+    """For unordered data: each user gets one list, which is compared with the items held out from them."""
+
+    protocol = (
+        "each user's held-out items, ranked among the whole catalogue less the user's training items; "
+        "ties rank last; unknown items are misses"
+    )
+
+    def batches(self) -> Iterator[Prefixes]:
+        step = BATCH * self.stride
+        for shard in self.shards:
+            sets = self.sessions(shard).whole()
+            yield from (sets[start : start + step : self.stride] for start in range(0, len(sets), step))
+
+    def score(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> ListSums:
+        sums = ListSums({k: np.zeros(model.item_count, np.int64) for k in cutoffs})
+        for held_out in islice(self.batches(), worker, None, workers):
+            sums.add(rank(model, held_out.latest(0), max(cutoffs) + 1), held_out)
+        return sums
+
+
+def protocol_for(dataset: Dataset) -> type[EvaluationSet]:
+    return UserItemSet if dataset.manifest.unordered else NextClickSet

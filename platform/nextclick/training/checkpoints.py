@@ -7,12 +7,15 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from nextclick.errors import UserError
 from nextclick.evaluation.breakdown import Breakdown
 from nextclick.recommender.card import Epoch, Evaluation
 from nextclick.storage.files import on_disk, write_whole
 from nextclick.storage.paths import Location
 
 Tensors = dict[str, Tensor]
+
+_FORMAT_VERSION = "2"
 
 
 class Record(BaseModel):
@@ -38,11 +41,13 @@ class Checkpoint:
             for part in ("model", "moments", "best")
             for name, value in getattr(self, part).items()
         }
-        write_whole(path, save(tensors, {"record": self.record.model_dump_json()}))
+        write_whole(path, save(tensors, {"format_version": _FORMAT_VERSION, "record": self.record.model_dump_json()}))
 
     @classmethod
     def read(cls, path: Location) -> "Checkpoint":
         with on_disk(path) as stored, safe_open(stored, "pt") as file:
+            if file.metadata().get("format_version") != _FORMAT_VERSION:
+                raise UserError(f"Cannot resume: another release of nextclick wrote {path}. Train without --resume.")
             checkpoint = cls(Record.model_validate_json(file.metadata()["record"]))
             for key in file.offset_keys():
                 part, name = key.split("/")

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import torch
 
-from nextclick_models.neural import Batch, as_batch
 from nextclick_models.sessions import Arrays
+from nextclick_models.tensors import Batch, as_batch
 
 T = TypeVar("T")
 

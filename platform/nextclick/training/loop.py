@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -14,13 +14,16 @@ from nextclick.recommender.card import Epoch
 from nextclick.storage.paths import Location
 from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.devices import on_device
-from nextclick.training.learners import Learner
 from nextclick.training.progress import Progress, Watcher, ignore
-from nextclick.training.team import Team
 from nextclick_models.contract import Model
-from nextclick_models.sessions import Arrays
+from nextclick_models.training.spec import TrainSpec
+from nextclick_models.training.workers import WorkerGroup
 
 _REPORTS_IN_EPOCH = 50
+
+
+class Diverged(UserError):
+    """The loss is no longer a finite number."""
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Run:
 
     model: Model
     seed: int = 0
-    team: Team = field(default_factory=Team)
+    workers: WorkerGroup = field(default_factory=WorkerGroup)
     watcher: Watcher = ignore
     checkpoint_path: Location | None = None
     state: Checkpoint = field(default_factory=Checkpoint)
@@ -40,74 +43,64 @@ class Run:
         return zlib.crc32(repr((self.seed, *purpose)).encode())
 
 
-@dataclass(frozen=True)
-class Course:
-    """What a learner goes through in one phase."""
+def fit(run: Run, spec: TrainSpec, phase: str, seed_key: str | None = None) -> None:
+    """Train until the epochs end or validation stops improving, and leave the best epoch's weights in the model.
 
-    name: str
-    steps: list[int]  # in each epoch
-    examples: list[int]
-    batches: Callable[[int], Iterator[Arrays]]  # from the given epoch to the last
-    schedule: str = "linear"
-    rate: float = 1.0
-    validate: Callable[[], float] | None = None  # higher is better, and equal on all workers
-    patience: int = 2
+    Each epoch's seed comes from `seed_key`, or else from the phase's name.
+    """
+    model, workers, state, trainer = run.model, run.workers, run.state, spec.trainer
+    scores = [epoch.validation for epoch in state.record.epochs if epoch.phase == phase]
+    trainer.restore_moments(state.moments)
+    epochs, batches = len(spec.loader.steps), on_device(spec.loader.batches(len(scores)), workers.device)
 
-    def rate_at(self, epoch: int, step: int) -> float:
-        if self.schedule == "linear":
-            return self.rate * (1 - (epoch + step / self.steps[epoch]) / len(self.steps))
-        return self.rate * (0.1 ** (epoch // 3) if self.schedule == "tenth-every-3" else 1)
-
-
-def fit(run: Run, learner: Learner, course: Course) -> None:
-    """Train until the course ends or validation stops improving, and leave the best epoch's weights in the model."""
-    model, team, state = run.model, run.team, run.state
-    scores = [epoch.validation for epoch in state.record.epochs if epoch.phase == course.name]
-    learner.restore_moments(state.moments)
-    batches = on_device(course.batches(len(scores)), team.device)
-
-    for epoch in range(len(scores), len(course.steps)):
-        if _epochs_since_best(scores) >= course.patience:
+    for epoch in range(len(scores), epochs):
+        if _epochs_since_best(scores) >= spec.patience:
             break
-        torch.manual_seed(run.seed_for(course.name, epoch, team.rank))
-        activity, steps = f"{course.name}, epoch {epoch + 1}/{len(course.steps)}", course.steps[epoch]
-        started, loss = time.perf_counter(), torch.zeros((), device=team.device)
+        torch.manual_seed(run.seed_for(seed_key or phase, epoch, workers.rank))
+        activity, steps = f"{phase}, epoch {epoch + 1}/{epochs}", spec.loader.steps[epoch]
+        started, loss = time.perf_counter(), torch.zeros((), device=workers.device)
         model.train()
-        learner.begin(epoch)
+        trainer.start_epoch(epoch)
         for step, batch in enumerate(islice(batches, steps)):
-            if step % -(-steps // _REPORTS_IN_EPOCH) == 0:
+            if step % math.ceil(steps / _REPORTS_IN_EPOCH) == 0:
                 run.watcher(Progress(activity=activity, done=step, total=steps))
-            loss += learner.step(batch, course.rate_at(epoch, step))
-        learner.agree()
-        team.average(loss)
+            loss += trainer.step(batch, _rate_at(spec, epoch, step))
+        trainer.synchronise()
+        workers.average(loss)
         mean_loss, seconds = float(loss) / steps, time.perf_counter() - started
         if not math.isfinite(mean_loss):
-            raise UserError(f"Training diverged in {activity}: the loss is {mean_loss}. Lower the learning rates.")
+            raise Diverged(f"Training diverged in {activity}: the loss is {mean_loss}. Lower the learning rates.")
 
         model.eval()
-        score = course.validate() if course.validate else None
+        score = spec.validate() if spec.validate else None
         scores.append(score)
         if score is not None and _epochs_since_best(scores) == 0:
-            state.best = {name: value.clone() for name, value in learner.weights().items()}
-        examples = course.examples[epoch]
+            state.best = {name: value.clone() for name, value in trainer.weights().items()}
+        examples = spec.loader.examples[epoch]
         state.record.epochs.append(
-            Epoch(
-                phase=course.name, epoch=epoch + 1, loss=mean_loss, examples=examples, seconds=seconds, validation=score
-            )
+            Epoch(phase=phase, epoch=epoch + 1, loss=mean_loss, examples=examples, seconds=seconds, validation=score)
         )
-        if run.checkpoint_path and team.leads:
-            Checkpoint(state.record, model.state_dict(), learner.moments(), state.best).write(run.checkpoint_path)
+        if run.checkpoint_path and workers.leads:
+            Checkpoint(state.record, model.state_dict(), trainer.moments(), state.best).write(run.checkpoint_path)
         validation = "" if score is None else f", validation NDCG@20 {score:.2%}"
         result = f"loss {mean_loss:.3f}{validation}, {examples / seconds:,.0f} examples/s"
         run.watcher(Progress(activity=activity, result=result))
         if run.after_epoch and score is not None:
-            run.after_epoch((epoch + 1) / len(course.steps), score)
+            run.after_epoch((epoch + 1) / epochs, score)
 
-    weights = learner.weights()
+    weights = trainer.weights()
     for name, value in state.best.items():
         weights[name].copy_(value)
     state.moments, state.best = {}, {}
     model.eval()
+
+
+def _rate_at(spec: TrainSpec, epoch: int, step: int) -> float:
+    if spec.schedule == "linear":
+        return spec.rate * (1 - (epoch + step / spec.loader.steps[epoch]) / len(spec.loader.steps))
+    if spec.schedule == "tenth-every-3":
+        return spec.rate * 0.1 ** (epoch // 3)
+    return spec.rate
 
 
 def _epochs_since_best(scores: list[float | None]) -> int:

@@ -14,32 +14,27 @@ from nextclick.datasets.batches import Feed, feed_in_process
 from nextclick.datasets.folder import Dataset, PeriodName
 from nextclick.datasets.summaries import Summaries
 from nextclick.evaluation.breakdown import BREAKDOWN, Breakdown
-from nextclick.evaluation.next_click import Examples
-from nextclick.evaluation.protocol import CUTOFFS, Questions, Tallied
-from nextclick.evaluation.protocols import protocol_for
+from nextclick.evaluation.protocol import CUTOFFS, EvaluationSet, MetricSums, NextClickSet, protocol_for
 from nextclick.recommender.card import ModelCard
 from nextclick.recommender.folder import publish, version_files
 from nextclick.storage.paths import Location
 from nextclick.training.checkpoints import Checkpoint
-from nextclick.training.courses import next_item_course, pair_course
+from nextclick.training.loaders import HeldOutExamples, PeriodLoaders
 from nextclick.training.loop import Run, fit
-from nextclick.training.next_item import next_item_learner
 from nextclick.training.options import JobOptions
-from nextclick.training.pairs import PairLearner
 from nextclick.training.profile import profile
 from nextclick.training.progress import Progress, Watcher, ignore
-from nextclick.training.reranking import fit_ranker
 from nextclick.training.reservoir import RESERVOIR, Reservoir
-from nextclick.training.team import Team
 from nextclick_models.contract import Model, Size
-from nextclick_models.dgcn.model import DgcnHn
-from nextclick_models.neural import NeuralModel
 from nextclick_models.registry import model_type
-from nextclick_models.two_stage.model import FirstStage, TwoStage
+from nextclick_models.training.workers import WorkerGroup
 
 _VALIDATION_EXAMPLES = 20_000  # scored after each epoch
 _VALIDATION_SCORES = 5 * 10**9  # with a large catalogue fewer are, down to a quarter
 _TRIAL_EXAMPLES = 200_000
+
+# Hashed into each epoch's seed. Other keys would give other models for the same `--seed`.
+_SEED_KEYS = {"train": "fit", "validation": "take in validation", "test": "take in test"}
 
 
 @dataclass(frozen=True)
@@ -55,15 +50,15 @@ class Training:
     """One worker's part in a job. Every worker ends with the same model."""
 
     def __init__(
-        self, job: Job, team: Team | None = None, feed: Feed = feed_in_process, watcher: Watcher = ignore
+        self, job: Job, workers: WorkerGroup | None = None, feed: Feed = feed_in_process, watcher: Watcher = ignore
     ) -> None:
         self.job, self.feed, self.periods = job, feed, job.dataset.manifest.periods
-        self.team = team or Team()
+        self.workers = workers or WorkerGroup()
         torch.manual_seed(job.options.seed)
         kind = model_type(job.model)
         settings = kind.settings_type.model_validate(job.settings).adapted(profile(job.dataset))
-        self.model = kind(settings).to(self.team.device).eval()
-        self.run = Run(self.model, job.options.seed, self.team, watcher, job.checkpoint)
+        self.model = kind(settings).to(self.workers.device).eval()
+        self.run = Run(self.model, job.options.seed, self.workers, watcher, job.checkpoint)
         if job.checkpoint and job.checkpoint.exists():
             self.run.state = Checkpoint.read(job.checkpoint)
             self.model.restore(self.run.state.model)
@@ -79,13 +74,14 @@ class Training:
         while record.phase < len(phases):
             started = time.perf_counter()
             phases[record.phase]()
-            record.seconds += (time.perf_counter() - started) * (phases[record.phase] != self._test)
+            if phases[record.phase] != self._test:
+                record.seconds += time.perf_counter() - started
             record.phase += 1
         return ModelCard(
             model=self.job.model,
             settings=self.model.settings.model_dump(),
             seed=self.job.options.seed,
-            workers=self.team.size,
+            workers=self.workers.size,
             dataset=self.job.dataset.manifest.fingerprint,
             unordered=self.job.dataset.manifest.unordered,
             learned={name: self.periods[name].fingerprint for name in self.learned},
@@ -99,21 +95,21 @@ class Training:
     def try_out(self, after_epoch: Callable[[float, float], None]) -> float:
         """Learn the training period alone, and return validation NDCG@20.
 
-        `after_epoch` gets the share of the epochs that are done, and the latest score. A ranker learns from every
-        other validation session, and the score is that of the rest.
+        `after_epoch` gets the share of the epochs that are done, and the latest score. A model's held-out phases
+        learn from every other validation session, and the score is that of the rest.
         """
         self.run.after_epoch = after_epoch
         self.count("train")
         self._learn("train")
         self.model.reindex()
-        questions = self._questions("train", "validation", _TRIAL_EXAMPLES)
-        if isinstance(self.model, TwoStage):
-            self.run.after_epoch = None
-            self._fit_ranker(half=0)
-            questions = replace(questions, half=1)
-        return self._tally(self.model, questions).metrics(CUTOFFS)["NDCG@20"]
+        self.run.after_epoch = None
+        validation = self._evaluation_set("train", "validation", _TRIAL_EXAMPLES)
+        for phase in self.model.held_out_phases():
+            self._learn_held_out(phase, half=0)
+            validation = replace(validation, half=1)
+        return self._score(self.model, validation).metrics(CUTOFFS)["NDCG@20"]
 
-    def take_in(self, period: PeriodName) -> None:
+    def learn_period(self, period: PeriodName) -> None:
         """Count and learn one period. `complete` does this for each in turn, with checkpoints."""
         for phase in self._phases_of(period):
             phase()
@@ -139,8 +135,7 @@ class Training:
 
     def _phases(self) -> list[Callable[[], None]]:
         phases = self._phases_of("train")
-        if isinstance(self.model, TwoStage):
-            phases.append(self._fit_ranker)
+        phases += [partial(self._learn_held_out, phase) for phase in self.model.held_out_phases()]
         if "validation" in self.learned:
             phases += self._phases_of("validation")
         if self.job.dataset.examples("test"):
@@ -157,47 +152,36 @@ class Training:
         torch.manual_seed(self.run.seed_for("grow", period))
         self.model.grow(self._size(period))
         for summary in self.feed(Summaries(self.job.dataset, self.model.summariser()), self.periods[period].shards):
-            self.model.absorb(summary)
+            self.model.add_counts(summary)
         self.model.eval()
 
+    def period_data(self, period: PeriodName) -> PeriodLoaders:
+        return PeriodLoaders(self.run, self.job.dataset, period, self.feed, self._validate)
+
     def _learn(self, period: PeriodName) -> None:
-        model, dataset, first = self.model, self.job.dataset, period == "train"
-        validate = self._validate if first and dataset.examples("validation") else None
-        if isinstance(model, NeuralModel) and dataset.examples(period):
-            course = next_item_course(self.run, model, dataset, period, self.feed)
-            fit(self.run, next_item_learner(model, self.team, first), replace(course, validate=validate))
-        elif isinstance(model, DgcnHn):
-            if first and not self.run.state.record.epochs:
-                model.smooth()
-            fit(
-                self.run,
-                PairLearner(model, self.team),
-                replace(pair_course(self.run, model, period), validate=validate),
-            )
+        if spec := self.model.train_spec(self.period_data(period)):
+            fit(self.run, spec, "fit" if period == "train" else f"refit on {period}", _SEED_KEYS[period])
 
-    def _fit_ranker(self, half: int | None = None) -> None:
-        assert isinstance(self.model, TwoStage)
-        unseen = Examples.within(self._size("train"), self.job.dataset, "validation")
-        fit_ranker(self.run, self.model, replace(unseen, half=half))
+    def _learn_held_out(self, phase: str, half: int | None = None) -> None:
+        unseen = NextClickSet.within(self._size("train"), self.job.dataset, "validation")
+        if spec := self.model.held_out_phases()[phase](HeldOutExamples(self.run, replace(unseen, half=half))):
+            fit(self.run, spec, phase)
 
-    def _validate(self) -> float:
-        """While a two-stage model's first stage is learning, it alone is scored."""
-        model = FirstStage(self.model) if isinstance(self.model, TwoStage) else self.model
+    def _validate(self, model: Model) -> float:
         examples = max(_VALIDATION_EXAMPLES // 4, min(_VALIDATION_EXAMPLES, _VALIDATION_SCORES // model.item_count))
-        questions = self._questions("train", "validation", examples)
-        return self._tally(model, questions).metrics(CUTOFFS)["NDCG@20"]
+        return self._score(model, self._evaluation_set("train", "validation", examples)).metrics(CUTOFFS)["NDCG@20"]
 
     def _test(self) -> None:
         self.run.watcher(Progress(activity="score test"))
-        questions = self._questions("validation" if "validation" in self.learned else "train", "test")
-        tally, record = self._tally(self.model, questions), self.run.state.record
-        record.test, record.breakdown = questions.report(tally, CUTOFFS), tally.slices.breakdown()
+        test = self._evaluation_set("validation" if "validation" in self.learned else "train", "test")
+        sums, record = self._score(self.model, test), self.run.state.record
+        record.test, record.breakdown = test.report(sums, CUTOFFS), sums.slices.breakdown()
 
-    def _questions(self, seen: PeriodName, period: PeriodName, at_most: int | None = None) -> Questions:
+    def _evaluation_set(self, seen: PeriodName, period: PeriodName, at_most: int | None = None) -> EvaluationSet:
         return protocol_for(self.job.dataset).within(self._size(seen), self.job.dataset, period, at_most)
 
-    def _tally(self, model: Model, questions: Questions) -> Tallied:
-        return reduce(add, self.team.gather(questions.tally(model, CUTOFFS, self.team.rank, self.team.size)))
+    def _score(self, model: Model, examples: EvaluationSet) -> MetricSums:
+        return reduce(add, self.workers.gather(examples.score(model, CUTOFFS, self.workers.rank, self.workers.size)))
 
     def _size(self, period: PeriodName) -> Size:
         return Size(self.periods[period].items, self.periods[period].users)

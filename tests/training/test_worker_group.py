@@ -6,7 +6,7 @@ from torch import distributed, multiprocessing
 
 from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
-from nextclick.training.team import Team
+from nextclick_models.training.workers import WorkerGroup
 from support import cycle_sessions, small_settings, write_dataset
 
 ONE_STEP = {"dropout": 0, "epochs": 1, "min_steps": 1, "batch_size": 2000}
@@ -27,9 +27,9 @@ JOBS = {
 def work(rank, dataset, folder):
     torch.set_num_threads(1)
     distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
-    team = Team.joined(torch.device("cpu"))
+    workers = WorkerGroup.joined(torch.device("cpu"))
     for label, (name, settings) in JOBS.items():
-        training = Training(Job(dataset, name, settings, JobOptions(refit="step" not in label)), team)
+        training = Training(Job(dataset, name, settings, JobOptions(refit="step" not in label)), workers)
         training.complete()
         torch.save(training.model.state_dict(), folder / f"{label}-{rank}")
     distributed.destroy_process_group()
@@ -37,7 +37,7 @@ def work(rank, dataset, folder):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("team")
+    folder = tmp_path_factory.mktemp("workers")
     sessions = [session[:3] for session in cycle_sessions(400) if len(session) > 2]  # so that batches split evenly
     dataset = write_dataset(folder / "data", sessions, [f"u{n % 7}" for n in range(len(sessions))])
     with pytest.MonkeyPatch.context() as patch:
@@ -63,5 +63,5 @@ def test_all_workers_end_with_the_same_model(trained, label):
 def test_two_workers_take_the_step_that_one_would(trained, label):
     alone, together = Training(Job(trained[0], *JOBS[label], JobOptions(refit=False))), trained[1][label][0]
     alone.complete()
-    for name in ("table", "squared_gradients"):
-        torch.testing.assert_close(together[name], getattr(alone.model, name), rtol=1e-2, atol=1e-4 * (name == "table"))
+    for name, tolerance in ("item_embedding.weight", 1e-4), ("item_embedding.squared_gradients", 0):
+        torch.testing.assert_close(together[name], alone.model.get_buffer(name), rtol=1e-2, atol=tolerance)

@@ -1,0 +1,24 @@
+"""What all collators have in common. Importing this does not import PyTorch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypedDict, TypeVar
+
+from nextclick_models.sessions import Arrays, Prefixes
+
+A = TypeVar("A")  # a NumPy array from a collator, and a tensor in an encoder
+
+Collator = Callable[[Prefixes], Mapping[str, Any]]
+
+
+class ClickBatch(TypedDict, Generic[A]):
+    items: A  # whose vectors the encoder gets: one for each click or, in a graph, for each node
+    positions: A  # [clicks] the row of `Prefixes.clicks` of each click, in the batch's own order
+
+
+def collate(collator: Collator, columns: Sequence[str], prefixes: Prefixes) -> Arrays:
+    """The collator's batch, with each of these columns as `click_<name>`, in the order of `positions`."""
+    batch = dict(collator(prefixes))
+    if columns:
+        clicks = prefixes.clicks[batch["positions"]]
+        batch |= {f"click_{name}": clicks.column(name) for name in columns}
+    return batch
