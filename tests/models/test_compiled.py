@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,6 @@ import pytest
 import nextclick_models
 
 PACKAGE = Path(nextclick_models.__file__).parent
-NOBODY = 65534
 
 KERNEL = """
 from nextclick_models.compiled import compiled
@@ -45,10 +43,10 @@ print(model.top(Prefixes.of([[1]]), 1).items.item())
 """
 
 
-def python(program, folder, env=(), **options):
+def python(program, folder, prefix=(), **env):
     own = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
-    command = [sys.executable, "-B", "-c", program]
-    return subprocess.check_output(command, cwd=folder, env=own | dict(env), text=True, **options).strip()
+    command = [*prefix, sys.executable, "-B", "-c", program]
+    return subprocess.check_output(command, cwd=folder, env=own | env, text=True).strip()
 
 
 def test_the_cache_is_used_until_any_imported_file_changes(tmp_path):
@@ -72,16 +70,12 @@ def test_nothing_is_compiled_without_the_decorator():
     assert [file.name for file in PACKAGE.rglob("*.py") if "numba" in file.read_text()] == ["compiled.py"]
 
 
-@pytest.fixture
-def read_only():
-    """A copy of the models, where other users can reach it, as they cannot pytest's own folders."""
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(PACKAGE, Path(folder, PACKAGE.name), ignore=shutil.ignore_patterns("__pycache__"))
-        for path in [Path(folder), *Path(folder).rglob("*")]:
-            path.chmod(0o555)
-        yield folder
-
-
-def test_models_run_where_neither_the_package_nor_home_is_writable(read_only):
-    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}  # root writes anywhere
-    assert python(RECOMMEND, read_only, {"HOME": read_only}, **user) == "1"
+def test_models_run_where_neither_the_package_nor_home_is_writable(tmp_path):
+    # Root may write anywhere. In a user namespace of its own it is `nobody`, who can still read this Python.
+    prefix = ["unshare", "--user"] if os.geteuid() == 0 else []
+    if prefix and (not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode):
+        pytest.skip("needs a user other than root, or user namespaces")
+    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    for path in [tmp_path, *tmp_path.rglob("*")]:
+        path.chmod(0o555)
+    assert python(RECOMMEND, tmp_path, prefix, HOME=str(tmp_path)) == "1"

@@ -109,7 +109,7 @@ class WithNewBuffers(TwoStage):
 
 def test_a_model_that_lacks_newer_buffers_ranks_as_it_did_and_goes_on_learning():
     model = opened(kind=WithNewBuffers)
-    assert (model.of_items.tolist(), len(model.of_users), model.threshold) == ([[-1, -1]] * 12, 3, 0.5)
+    assert (model.of_items.tolist(), len(model.of_users), model.threshold) == ([[-1, -1]] * 13, 3, 0.5)
     np.testing.assert_array_equal(model.scores(PREFIXES), opened().scores(PREFIXES))
     assert_goes_on_learning(model, load_file(ONLINE / "optimiser.safetensors"))
 
