@@ -25,8 +25,8 @@ from nextclick.recommender.folder import publish
 from nextclick.recommender.versions import read_card, read_current, version_folder
 from nextclick.runtime.session import ray_session
 from nextclick.serving.access import choose_endpoint
-from nextclick.serving.app import LOGGING
-from nextclick.serving.server import running, start_serve, wait_until_ready
+from nextclick.serving.server import running
+from nextclick.serving.startup import LOGGING, run_application, start_serve
 from runs import row, split_folder
 
 SECONDS = 5
@@ -40,10 +40,9 @@ def doing_nothing() -> Iterator[str]:
         await incoming.body()
         return Response(b"{}", media_type="application/json")
 
-    start_serve(endpoint := choose_endpoint("127.0.0.1", 0, None), lean=False)
+    start_serve(endpoint := choose_endpoint("127.0.0.1", 0, None))
     try:
-        serve.run(serve.deployment(answer, max_ongoing_requests=256, logging_config=LOGGING).bind())
-        wait_until_ready(endpoint)
+        run_application(serve.deployment(answer, max_ongoing_requests=256, logging_config=LOGGING).bind(), endpoint)
         yield endpoint.url
     finally:
         serve.shutdown()
@@ -171,7 +170,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--minutes", type=float, default=10, help="of the soak")
     arguments = parser.parse_args()
-    with ray_session():
+    with ray_session(for_serving=True):
         match arguments.what:
             case "throughput":
                 throughput(arguments.models)

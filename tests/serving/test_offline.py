@@ -5,6 +5,7 @@ import pytest
 
 import nextclick
 from nextclick.errors import UserError
+from serving.catalogues import ITEMS, publish_with_catalogue, write_catalogue
 from support import cycle_sessions, frame_of, publish_small_model
 
 
@@ -24,6 +25,17 @@ def test_each_session_gets_the_list_that_python_gives(local_ray, tmp_path, monke
     with pytest.raises(UserError, match="exists"):
         nextclick.recommend_to_file(tmp_path / "m", frame_of(sessions), tmp_path / "out.parquet")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "out.parquet"]
+
+
+def test_nothing_sold_out_is_offered(local_ray, tmp_path):
+    def offered(name, **options):
+        nextclick.recommend_to_file(tmp_path / "m", frame_of([["010"], ["new"]]), tmp_path / name, 60, **options)
+        return set(pd.read_parquet(tmp_path / name).item_id)
+
+    publish_with_catalogue(tmp_path / "m", sold_out={"011"})
+    write_catalogue(tmp_path / "today.csv", sold_out={"012"})
+    assert ITEMS - offered("stored.parquet") == {"011"}
+    assert ITEMS - offered("today.parquet", catalogue=tmp_path / "today.csv") == {"012"}
 
 
 def test_ids_in_a_csv_stay_text_in_a_spreadsheet(local_ray, tmp_path):

@@ -1,32 +1,86 @@
 import asyncio
 import tracemalloc
 
-import pandas as pd
+import numpy as np
 import pytest
+from pydantic import ValidationError
 
-from nextclick.errors import UserError
 from nextclick.online.events import Event
-from nextclick.recommender.recommender import Query
-from nextclick.serving import batching, sessions
-from nextclick.serving.catalogue import read_catalogue
+from nextclick.serving import batching, sessions, transfers
+from nextclick.serving.events import product_events
+from nextclick.serving.metrics import Counts
 from nextclick.serving.refusals import Refusal
-from nextclick.serving.shop import Shop
-from support import publish_small_model
+from nextclick.serving.schema import PostedEvent
+from nextclick_models.clicks import Kind
 
-CLEAN = "id,title,category,available\n007,Café,Food,true\n7,Tent,,false\n"
-
-
-def click(session, item, time=0.0, user=None):
-    return Event(session, item, None, user, time, time)
+NOW = 1_798_761_600  # the start of 2027
 
 
-def test_a_session_expires_after_its_last_event(monkeypatch):
+def click(session, item, time=0.0, user=None, event_id=None, **columns):
+    return Event(session, item, event_id, user, time, time, **columns)
+
+
+def posted(*events, counts=None):
+    parsed = [PostedEvent.model_validate({"session_id": "s", "item_id": "x", **event}) for event in events]
+    return product_events(parsed, NOW, counts or Counts())
+
+
+@pytest.mark.parametrize(
+    "timestamp",
+    [
+        *((NOW - 60) * 10**digits for digits in (0, 3, 6, 9)),
+        NOW - 60.0,
+        str((NOW - 60) * 10**6),
+        "2026-12-31T23:59:00Z",
+        "2026-12-31 23:59:00.000000000",
+        "2027-01-01T00:59:00+01:00",
+    ],
+)
+def test_a_time_in_any_usual_form(timestamp):
+    assert posted({"timestamp": timestamp})[0].time == pytest.approx(NOW - 60, abs=1e-6)
+
+
+@pytest.mark.parametrize("timestamp", ["soon", "nan", "inf", -1, 1e19, 10**400, True, [], "1969-12-31T00:00:00Z"])
+def test_what_is_no_time_is_refused(timestamp):
+    with pytest.raises(ValidationError, match="A time is"):
+        posted({"timestamp": timestamp})
+
+
+def test_future_and_missing_times_become_distinct_times_of_arrival():
+    stamps = {"b": "9999-01-01T00:00:00Z", "a": "2199-01-01T00:00:00Z", "c": None, "d": "", "past": NOW - 1}
+    times = {e.item_id: e.time for e in posted(*({"item_id": item, "timestamp": at} for item, at in stamps.items()))}
+    assert sorted(times, key=times.get) == ["past", "a", "b", "c", "d"]
+    assert (len(set(times.values())), times["d"], times["a"]) == (5, NOW, pytest.approx(NOW, abs=1e-3))
+
+
+def test_event_types_become_kinds_and_other_events_are_counted():
+    counts = Counts()
+    names = ["", "Product Added", "purchase", "remove_from_cart", "view_item_list", "zoomed", "begin_checkout"]
+    no_item = [{"event_type": "page_view", "item_id": None}, {"event_type": "newsletter", "item_id": ""}]
+    events = posted(*({"event_type": name, "value": 5, "user_id": ""} for name in names), *no_item, counts=counts)
+    assert [event.kind for event in events] == [*Kind, Kind.VIEW]
+    assert (events[2].value, events[2].user_id) == (5, None)
+    assert (counts.totals, counts.unknown_types) == ({"skipped_events": 3, "unknown_type_events": 1}, {"zoomed"})
+
+
+def test_a_live_session_has_aligned_columns_and_only_clicks():
     store = sessions.SessionStore(60, 1e6)
-    for now, event in [(0, click("a", "x")), (1, click("b", "x")), (50, click("a", "y", user="ann"))]:
+    others = [click(session, "shown", 2.0, kind=kind) for session in "ab" for kind in (Kind.REMOVE, Kind.IMPRESSION)]
+    assert store.add([click("a", "y", 3.0, kind=Kind.PURCHASE, value=9.5), click("a", "x", 1.0), *others]) == [True] * 6
+    session = store.look_up(["a"])[0].followed_by(["z"])
+    assert (session.items, store.count()) == (["x", "y", "z"], 1)
+    expected = {"time": [1, 3, np.nan], "kind": [Kind.VIEW, Kind.PURCHASE, Kind.VIEW], "value": [np.nan, 9.5, np.nan]}
+    np.testing.assert_equal(session.columns, expected)
+
+
+def test_a_session_expires_after_its_last_new_event(monkeypatch):
+    store = sessions.SessionStore(60, 1e6)
+    repeated = click("b", "x", event_id="e")
+    for now, event in [(0, click("a", "x")), (1, repeated), (50, click("a", "y", user="ann")), (50, repeated)]:
         monkeypatch.setattr(sessions.time, "monotonic", lambda now=now: now)
         store.add([event])
     monkeypatch.setattr(sessions.time, "monotonic", lambda: 100)
-    assert store.look_up(["a", "b"]) == [(["x", "y"], "ann"), ([], None)]
+    assert [session[:2] for session in store.look_up(["a", "b"])] == [(("x", "y"), "ann"), ((), None)]
     assert store.count() == 1
 
 
@@ -39,7 +93,7 @@ def test_sessions_keep_to_their_memory(session_count, id_length):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert 0.6e6 < held < 1.2e6
-    ((items, _),) = store.look_up([f"s{session_count - 1}"])
+    items = store.look_up([f"s{session_count - 1}"])[0].items
     assert (int(items[-1]), len(items)) == (19_999, min(sessions.MAX_CLICKS, 20_000 // session_count))
 
 
@@ -66,57 +120,34 @@ def test_what_arrives_together_is_done_together_and_a_stale_queue_refuses_more(m
     assert batches == [[1], [1, 2, 1], [2], [0], [1]]
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        CLEAN.encode(),
-        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
-        f"Our products,,,\n\n{CLEAN},,,\n007,Café,Food,TRUE\n".encode(),
-        "Availability,SKU,Name,Category\nin stock, 007 ,Café,Food\nout_of_stock,7,Tent,\n".encode(),
-        "item_id,title,category,stock\n007,Café,Food,12\n7.0,Tent,,0\n".encode(),
-        '{"id": "007", "title": "Café", "category": "Food", "available": true}\n'.encode()
-        + b'{"id": 7, "title": "Tent", "available": false}',
-    ],
-)
-def test_a_catalogue_as_people_save_it(content, tmp_path):
-    (tmp_path / "catalogue").write_bytes(content)
-    rows = [tuple(row.values()) for row in read_catalogue(tmp_path / "catalogue").to_pylist()]
-    assert rows == [("007", "Café", "Food", True), ("7", "Tent", None, False)]
+@pytest.mark.parametrize(("limit", "value"), [("MAX_TRANSFERS", 3), ("MAX_BYTES", 350)])
+def test_the_oldest_stalled_bodies_make_room(limit, value, monkeypatch):
+    monkeypatch.setattr(transfers, limit, value)
+
+    async def use():
+        shared, clients, reading = transfers.Transfers(), [asyncio.Queue() for _ in range(5)], []
+        for client in clients:
+            client.put_nowait({"type": "http.request", "body": bytes(100), "more_body": True})
+            reading.append(asyncio.create_task(shared.receive_body(client.get)))
+        await asyncio.wait(reading[:2])
+        for client in clients:
+            client.put_nowait({"type": "http.request", "body": b"!"})
+        results = await asyncio.gather(*reading, return_exceptions=True)
+        assert len(shared) == 0
+        return [result.status if isinstance(result, Refusal) else len(result) for result in results]
+
+    assert asyncio.run(use()) == [408, 408, 101, 101, 101]
 
 
-@pytest.mark.parametrize("writer", ["parquet", "xlsx"])
-def test_a_catalogue_with_types(writer, tmp_path):
-    frame, path = pd.DataFrame({"id": [7, 8], "available": [False, True]}), tmp_path / f"catalogue.{writer}"
-    frame.to_parquet(path) if writer == "parquet" else frame.to_excel(path, index=False)
-    assert read_catalogue(path).select(["item_id", "available"]).to_pydict() == {
-        "item_id": ["7", "8"],
-        "available": [False, True],
-    }
+def test_an_answer_that_is_not_read_makes_room_for_one_that_is(monkeypatch):
+    body = bytes(3 * transfers.CHUNK_BYTES + 1)
+    monkeypatch.setattr(transfers, "MAX_BYTES", len(body) + 1)
 
+    async def use():
+        shared, stalled, reader = transfers.Transfers(), asyncio.Queue(1), asyncio.Queue()
+        await asyncio.gather(shared.send_body(body, stalled.put), shared.send_body(body, reader.put))
+        return stalled.qsize(), [reader.get_nowait() for _ in range(reader.qsize())]
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "no rows"),
-        (b"thing,available\n1,true\n", "named id or item_id"),
-        (b"id,on sale\n1,true\n2,false\n", "If 'on sale' is that, rename it"),
-        (b"id,available\n1,true\n2,\n", "line 3: available '' is not true"),
-        (b"id,available\n1,true\n,true\n", "line 3: id '' is not"),
-        (b"id,available\n1,true\n1,false\n", "line 3: id '1' is listed both"),
-        (b"id,title,available\n1,a,true\n2,a, b,false\n3,c,true\n", "line 3: 4"),
-        (CLEAN.encode("cp1252"), "line 2: .* save the file as UTF-8"),
-    ],
-)
-def test_a_doubtful_catalogue_is_refused_whole(content, message, tmp_path):
-    (tmp_path / "catalogue.csv").write_bytes(content)
-    with pytest.raises(UserError, match=message):
-        read_catalogue(tmp_path / "catalogue.csv")
-
-
-@pytest.mark.parametrize(("listed_only", "expected"), [(False, 59), (True, 1)])
-def test_items_that_are_not_listed(listed_only, expected, tmp_path):
-    (tmp_path / "catalogue.csv").write_text("id,available\n001,no\n002,yes\nnew,yes\n")
-    shop = Shop(publish_small_model(tmp_path / "m"), read_catalogue(tmp_path / "catalogue.csv"), listed_only)
-    (found,) = shop.answer([Query(["001", "002"], k=100)])
-    assert (found[0].item_id, len(found)) == ("002", expected)
+    stalled, messages = asyncio.run(use())
+    assert (stalled, [message["more_body"] for message in messages]) == (1, [True, True, True, False])
+    assert b"".join(message["body"] for message in messages) == body

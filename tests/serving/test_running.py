@@ -1,6 +1,5 @@
 """Two replicas with a catalogue, while things change under them."""
 
-import csv
 import json
 import socket
 import threading
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 import yaml
 from playwright.sync_api import expect
@@ -22,16 +22,10 @@ from nextclick.errors import UserError
 from nextclick.serving.access import TOKEN_VARIABLE
 from nextclick.serving.app import application
 from nextclick.serving.server import running
-from support import CYCLE, eventually, kill_one, publish_small_model, sku
+from serving.catalogues import MARKUP, write_catalogue
+from support import eventually, kill_one, publish_small_model, sku
 
-MARKUP = "<img src=x onerror=\"document.title=1\"><b>Tent</b> & 'more'"
 MAX_QUEUE = 8
-
-
-def write_catalogue(path, sold_out=()):
-    with path.open("w", newline="") as file:
-        rows = [[sku(n), MARKUP if n == 10 else f"Thing {n}", "Camping", sku(n) not in sold_out] for n in range(CYCLE)]
-        csv.writer(file).writerows([["id", "title", "category", "available"], *rows])
 
 
 @pytest.fixture(scope="module")
@@ -151,8 +145,8 @@ def test_a_replaced_catalogue_takes_items_out_of_every_list_and_a_bad_one_change
     sold_out = {"011", *listed(client, k=5)}
     write_catalogue(folder / "catalogue.csv", sold_out)
     everywhere(lambda: "011" not in listed(client, items=["010"]))
-    (folder / "catalogue.csv").write_text("id,available\n011,maybe\n")
-    assert "line 2: available 'maybe'" in eventually(lambda: status(client)["problems"])[0]
+    (folder / "catalogue.csv").write_text("")
+    assert "catalogue was refused" in eventually(lambda: status(client)["problems"])[0]
     for query in [{}, {"items": ["010"]}, {"items": ["010"], "candidates": [sku(n) for n in range(40)]}] * 4:
         found = listed(client, **query)
         assert (len(found), sold_out & set(found)) == (20, set())
@@ -187,11 +181,32 @@ def test_a_killed_replica_fails_only_its_own_requests_and_comes_back_despite_the
     everywhere(lambda: listed(client, session_id="late", k=1) == ["033"])
 
 
+def opened(stack, client, count, message):
+    address = client.base_url.host, client.base_url.port
+    connections = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(count)]
+    for connection in connections:
+        connection.sendall(message)
+    return connections
+
+
+def posting(path, body, missing=0):
+    return b"POST %s HTTP/1.1\r\nHost: shop\r\nContent-Length: %d\r\n\r\n%s" % (path, len(body) + missing, body)
+
+
+def test_stalled_bodies_take_no_room_from_other_requests(client):
+    with ExitStack() as stack:
+        stalled = opened(stack, client, 600, posting(b"/v1/recommend", b"{", missing=1))
+        assert {client.post("/v1/recommend", json={}).status_code for _ in range(30)} == {200}
+        stalled[-1].sendall(b"}")
+        assert stalled[-1].recv(12) == b"HTTP/1.1 200"
+
+
 def test_a_full_queue_gets_a_503_while_the_probes_still_answer(client):
     with ExitStack() as stack:
-        for _ in range(3 * MAX_QUEUE):
-            slow = stack.enter_context(socket.create_connection((client.base_url.host, client.base_url.port)))
-            slow.sendall(b"POST /v1/recommend HTTP/1.1\r\nHost: shop\r\nContent-Length: 2\r\n\r\n{")
+        for shard in (p for p in psutil.Process().children(recursive=True) if "SessionStore" in p.name()):
+            shard.suspend()
+            stack.callback(shard.resume)
+        opened(stack, client, 3 * MAX_QUEUE, posting(b"/v1/recommend", b'{"session_id": "waits"}'))
         eventually(lambda: client.post("/v1/recommend", json={}).headers.get("retry-after") == "1", 8)
         assert client.get("/healthz").status_code == 200
     everywhere(lambda: client.post("/v1/recommend", json={}).status_code == 200)

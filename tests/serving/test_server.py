@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from playwright.sync_api import Page, expect
 from nextclick.errors import UserError
 from nextclick.recommender.folder import load
 from nextclick.serving.access import TOKEN_VARIABLE
+from nextclick.serving.deployment import deploy
 from nextclick.serving.schema import MAX_BODY_BYTES, MAX_FILTER_ITEMS, MAX_K, MAX_SESSION_ITEMS
 from nextclick.serving.server import running
-from support import publish_small_model
+from support import eventually, kill_one, publish_small_model
 
 AUTHORIZATION = {"Authorization": "Bearer secret"}
 
@@ -112,6 +114,13 @@ def test_other_paths_and_methods_are_refused(client: httpx.Client) -> None:
     assert (response.status_code, response.headers["allow"]) == (405, "POST")
 
 
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/", "/v1/status", "/metrics", "/openapi.json"])
+def test_head_works_wherever_get_does(client: httpx.Client, path: str) -> None:
+    response = client.head(path)
+    assert (response.status_code, response.content) == (200, b"")
+    assert int(response.headers["content-length"]) > 0
+
+
 def test_only_the_probes_answer_without_the_token(client: httpx.Client) -> None:
     wrong = {"Authorization": "Bearer guess"}
     assert client.post("/v1/recommend", json={}, headers=wrong).status_code == 401
@@ -146,7 +155,7 @@ def test_a_batch_gives_each_request_its_own_answer(client: httpx.Client, ids: li
 
 @pytest.mark.parametrize(
     "change",
-    [{"item_id": ""}, {"session_id": None}, {"timestamp": "soon"}, {"timestamp": 1e18}, {"user_id": "u" * 2001}],
+    [{"item_id": ""}, {"session_id": None}, {"timestamp": "soon"}, {"value": "much"}, {"user_id": "u" * 2001}],
 )
 def test_one_bad_event_is_named_and_refuses_its_request(client: httpx.Client, change: dict[str, Any]) -> None:
     good = {"session_id": "refused", "item_id": "001"}
@@ -154,6 +163,45 @@ def test_one_bad_event_is_named_and_refuses_its_request(client: httpx.Client, ch
     assert response.status_code == 422
     assert response.json()["error"].startswith(f"events: 1: {next(iter(change))}: ")
     assert client.post("/v1/recommend", json={"session_id": "refused"}).json()["fallback"]
+
+
+def test_events_of_each_kind(client: httpx.Client) -> None:
+    def listed(**query: Any) -> list[dict]:
+        return client.post("/v1/recommend", json=query).json()["items"]
+
+    types = {"001": "view_item", "002": "Product Added", "003": "remove", "004": "impression", "005": "zoomed"}
+    events = [{"item_id": item, "event_type": name} for item, name in types.items()]
+    events += [{"item_id": "006", "event_type": "purchase", "value": 9.5}, {"event_type": "page_view"}]
+    body = {"events": [{"session_id": "kinds", "user_id": "", "event_id": "", **event} for event in events]}
+    assert client.post("/v1/events", json=body).json() == {"accepted": 6, "duplicates": 0, "skipped": 1}
+    assert listed(session_id="kinds", user_id="") == listed(items=["001", "002", "005", "006"], session_id="")
+    assert client.get("/v1/status").json()["unknown_event_types"] == ["zoomed"]
+
+
+def test_a_batch_that_names_a_long_session_gets_a_short_answer(client: httpx.Client) -> None:
+    unknown = [str(number).zfill(2000) for number in range(199)] + ["latest"]
+    events = [{"session_id": "long", "item_id": item} for item in unknown]
+    client.post("/v1/events", json={"events": events}).raise_for_status()
+    query = {"session_id": "long", "items": ["own"], "k": 1}
+    response = client.post("/v1/recommend/batch", json={"requests": [query] * 1000})
+    assert [answer["unknown_items"] for answer in response.json()["responses"]] == [["latest", "own"]] * 1000
+    assert client.post("/v1/recommend", json=query).json()["unknown_items"] == [*unknown, "own"]
+
+
+def test_a_request_gets_503_while_the_only_replica_is_replaced(client: httpx.Client) -> None:
+    def is_refused() -> bool:
+        with suppress(httpx.TransportError):  # a request that the dying replica had taken
+            return client.get("/readyz").status_code == 503
+        return False
+
+    assert kill_one("ServeReplica:nextclick")
+    event = {"session_id": "outage", "item_id": "001"}
+    eventually(is_refused)
+    refused = client.post("/v1/events", json={"events": [event]})
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+    assert "No replica" in refused.json()["error"]
+    eventually(lambda: client.get("/readyz").status_code == 200)
+    assert client.post("/v1/recommend", json={"session_id": "outage"}).json()["fallback"]
 
 
 def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(client: httpx.Client, tmp_path: Path) -> None:
@@ -176,6 +224,11 @@ def test_a_second_server_does_not_take_over_a_running_serve(client: httpx.Client
     with pytest.raises(UserError, match="already running"), running(model, port=0):
         pass
     assert client.get("/readyz").status_code == 200
+
+
+def test_deploying_keeps_to_the_address_of_a_running_serve(client: httpx.Client, model: Path) -> None:
+    with pytest.raises(UserError, match=f"already listening on 127.0.0.1 port {client.base_url.port}"):
+        deploy(model, port=1)
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path: Path) -> None:

@@ -2,29 +2,26 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import nextclick
-from nextclick.cli.arguments import Address, AsJson, ModelFolder, given
+from nextclick.cli.arguments import Address, AsJson, ModelFolder
 from nextclick.cli.log_options import with_options
 from nextclick.cli.output import card_line, print_recommendations
 from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
-from nextclick.online.options import OnlineOptions
 from nextclick.recommender.versions import cards, read_current
-from nextclick.serving.options import ServeOptions
+from nextclick.serving.options import BatchOptions, ServeOptions, Service, StockOptions
 from nextclick.storage.paths import locate
 
-Host = Annotated[str, Option(metavar="IP", help="Any but a loopback address needs NEXTCLICK_API_TOKEN.")]
-Port = Annotated[int, Option(metavar="NUMBER", help="0 picks a free one.")]
 
-
-@with_options(log=LogOptions)
+@with_options(log=LogOptions, stock=StockOptions)
 def recommend(
     model: ModelFolder,
     log: LogOptions,
+    stock: StockOptions,
     items: Annotated[list[str] | None, Argument(metavar="ITEM...", help="The session's clicks, oldest first.")] = None,
     k: Annotated[int, Option("-k", help="How many items.")] = 20,
     user_id: Annotated[str | None, Option(help="Whose session it is.")] = None,
@@ -38,14 +35,18 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Print the items most likely to come next, with their scores."""
-    if sessions or out or given(log):
+    if sessions or out or log.model_fields_set:
         if not (sessions and out) or items or user_id or as_json:
             raise UserError("Give either a session's items, or --sessions LOG with --out FILE.")
-        filters: dict[str, Any] = {"exclude_seen": exclude_seen, "exclude": exclude or []}
-        count = nextclick.recommend_to_file(model, sessions, out, k, address=address, **filters, **given(log))
+        from nextclick.serving.offline import write_recommendations
+
+        options = BatchOptions(k=k, exclude_seen=exclude_seen, exclude=tuple(exclude or ()), log=log, stock=stock)
+        count = write_recommendations(model, sessions, out, options, address)
         print(f"Wrote recommendations for {count:,} sessions to {out}")
         return
-    recommender = nextclick.load(model)
+    from nextclick.serving.loader import load_in_stock
+
+    recommender = load_in_stock(model, stock)
     found = recommender.recommend(items or [], k, user_id=user_id, exclude_seen=exclude_seen, exclude=exclude or [])
     if as_json:
         said = {"model_version": recommender.version, "unknown_items": found.unknown_items, "fallback": found.fallback}
@@ -60,32 +61,22 @@ def recommend(
     print_recommendations(found)
 
 
-@with_options(server=ServeOptions, learning=OnlineOptions)
-def serve(
-    model: ModelFolder,
-    server: ServeOptions,
-    learning: OnlineOptions,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    address: Address = None,
-) -> None:
+@with_options(options=ServeOptions)
+def serve(model: ModelFolder, options: ServeOptions, address: Address = None) -> None:
     """Answer POST /v1/recommend and take POST /v1/events until Ctrl-C."""
     print("start the server ...", file=sys.stderr)
-    nextclick.serve(model, host=host, port=port, address=address, **given(server, learning))
+    from nextclick.serving.server import serve_until_stopped
+
+    serve_until_stopped(Service.of(model, options), address)
 
 
-@with_options(server=ServeOptions, learning=OnlineOptions)
-def deploy(
-    model: ModelFolder,
-    server: ServeOptions,
-    learning: OnlineOptions,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    address: Address = None,
-) -> None:
+@with_options(options=ServeOptions)
+def deploy(model: ModelFolder, options: ServeOptions, address: Address = None) -> None:
     """Serve on a cluster, and return once the service is ready. It runs until `serve shutdown`."""
     print("start the service ...", file=sys.stderr)
-    print(nextclick.deploy(model, host=host, port=port, address=address, **given(server, learning)))
+    from nextclick.serving.deployment import deploy_service
+
+    print(deploy_service(Service.of(model, options), address))
 
 
 def versions(model: ModelFolder, as_json: AsJson = False) -> None:
@@ -119,6 +110,10 @@ def export(
     model: ModelFolder,
     out: Annotated[str, Option(metavar="FILE", help="A new .parquet file.")],
     event_log: Annotated[str | None, Option(metavar="FILE", help="Where `serve` was told to keep it.")] = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Only events from then on: a time in ISO 8601, or an age such as 24h.")
+    ] = None,
 ) -> None:
     """Write the events that `serve --online` has stored as a log that `train` reads."""
-    print(f"Wrote {nextclick.export_events(model, out, event_log=event_log):,} events to {out}")
+    count = nextclick.export_events(model, out, event_log=event_log, since=since)
+    print(f"Wrote {count:,} events to {out}")

@@ -1,26 +1,21 @@
 """The Serve application."""
 
 import zlib
-from collections.abc import Mapping
 from typing import Any
 
 from ray import serve
 
-from nextclick.errors import UserError, parsed
-from nextclick.online.events import EventLog, log_path
-from nextclick.online.options import OnlineOptions
-from nextclick.online.update import State
-from nextclick.recommender.folder import load
-from nextclick.recommender.versions import read_current
+from nextclick.errors import UserError
+from nextclick.online.learner import check_can_learn
+from nextclick.options import parse_options
 from nextclick.runtime.capacity import HEAD
 from nextclick.serving.access import TOKEN_VARIABLE, ApiToken
-from nextclick.serving.catalogue import read_catalogue
+from nextclick.serving.loader import load_in_stock
 from nextclick.serving.options import ServeOptions, Service
 from nextclick.serving.replica import Replica
-from nextclick.storage.paths import PathLike, locate
+from nextclick.serving.startup import HEALTH_CHECK_SECONDS, LOGGING
+from nextclick.serving.transfers import MAX_TRANSFERS
 
-NAME = "nextclick"
-LOGGING = {"log_level": "WARNING", "enable_access_log": False}
 _AUTOSCALING = {"target_ongoing_requests": 8, "upscale_delay_s": 5, "look_back_period_s": 10, "metrics_interval_s": 2}
 
 
@@ -28,10 +23,13 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     """For a Serve config. Its arguments are `model` and the options of `nextclick serve`."""
     if (token := ApiToken.from_environment()) is None:
         raise UserError(f"Other machines can reach a cluster: set {TOKEN_VARIABLE} to a secret that clients must send")
-    options = dict(arguments)
-    if "model" not in options:
+    keywords = dict(arguments)
+    if "model" not in keywords:
         raise UserError("The application's args need a model: the folder, at a path that every node sees.")
-    return on_any_node(service_of(options.pop("model"), options), token)
+    if keywords.keys() & {"host", "port"}:
+        raise UserError("In a Serve config, the host and the port belong under http_options.")
+    model = keywords.pop("model")
+    return on_any_node(Service.of(model, parse_options(ServeOptions, keywords)), token)
 
 
 def on_any_node(service: Service, token: ApiToken | None) -> serve.Application:
@@ -40,36 +38,16 @@ def on_any_node(service: Service, token: ApiToken | None) -> serve.Application:
     return bound(service.model_copy(update={"placement": on_head}), token, {"num_cpus": 1})
 
 
-def service_of(model: PathLike, options: Mapping[str, Any]) -> Service:
-    resolved = dict(options)
-    if resolved.get("event_log"):
-        resolved["event_log"] = log_path(locate(model), resolved["event_log"]).absolute()
-    of_learning = {name: resolved.pop(name) for name in OnlineOptions.model_fields if name in resolved}
-    service = Service(
-        model=locate(model),
-        options=parsed(ServeOptions, resolved),
-        learning=parsed(OnlineOptions, of_learning),
-    )
-    if of_learning and not service.options.online:
-        raise UserError(f"Without --online, {', '.join(of_learning)} would have no effect.")
-    return service
-
-
 def check(service: Service) -> None:
     """Bad files fail here, in plain words, before Ray starts."""
+    load_in_stock(service.model, service.options.stock)
     if service.options.online:
-        State.open(service.model, read_current(service.model).version)
-    else:
-        load(service.model)
-    if service.options.catalogue:
-        read_catalogue(service.options.catalogue)
-    if service.options.online:
-        EventLog(log_path(service.model, service.learning.event_log)).close()
+        check_can_learn(service.model, service.options.learning)
 
 
 def supervisor_name(service: Service) -> str:
     """Sessions outlast a change in the number of replicas."""
-    described = service.model_dump_json(exclude={"options": {"replicas", "max_replicas", "max_queue"}})
+    described = service.model_dump_json(exclude={"options": {"host", "port", "replicas", "max_replicas", "max_queue"}})
     return f"supervisor-{zlib.crc32(described.encode()):08x}"
 
 
@@ -79,14 +57,16 @@ def bound(service: Service, token: ApiToken | None, actor_options: dict[str, Any
     if options.max_replicas:
         limits = {"min_replicas": options.replicas, "max_replicas": options.max_replicas}
         scaling = {"autoscaling_config": _AUTOSCALING | limits}
+    # The replica turns requests away itself, and says why. Serve's limits only back it up.
+    max_requests = 2 * (options.max_queue + MAX_TRANSFERS)
     deployment = serve.deployment(
         Replica,
         ray_actor_options=actor_options,
-        # The replica turns requests away itself, and says why. These only back it up.
-        max_ongoing_requests=options.max_queue + 4096,
-        max_queued_requests=4096,
+        max_ongoing_requests=max_requests,
+        max_queued_requests=max_requests,
         graceful_shutdown_wait_loop_s=0.1,
         health_check_period_s=1,
+        health_check_timeout_s=HEALTH_CHECK_SECONDS,
         logging_config=LOGGING,
         **scaling,
     )

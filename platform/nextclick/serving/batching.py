@@ -6,39 +6,39 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
-from nextclick.serving.refusals import unavailable
+from nextclick.serving.refusals import overloaded
 
-Question = TypeVar("Question")
-Answer = TypeVar("Answer")
+Input = TypeVar("Input")
+Output = TypeVar("Output")
 
 MAX_WAIT_SECONDS = 1.0
 
 
-class Batcher(Generic[Question, Answer]):
+class Batcher(Generic[Input, Output]):
     """A batch is whatever came in while the last one was being done, so a lone request waits for nothing."""
 
-    def __init__(self, work: Callable[[list[Question]], Awaitable[Sequence[Answer]]], most: int) -> None:
-        self._work, self._most = work, most
-        self._waiting: deque[tuple[Question, asyncio.Future[Answer], float]] = deque()
+    def __init__(self, work: Callable[[list[Input]], Awaitable[Sequence[Output]]], max_size: int) -> None:
+        self._work, self._max_size = work, max_size
+        self._waiting: deque[tuple[Input, asyncio.Future[Output], float]] = deque()
         self._worker: asyncio.Task[None] | None = None
 
-    def submit(self, question: Question) -> asyncio.Future[Answer]:
+    def submit(self, value: Input) -> asyncio.Future[Output]:
         now = time.monotonic()
         if self._waiting and now - self._waiting[0][2] > MAX_WAIT_SECONDS:
-            raise unavailable("The server is overloaded")
-        self._waiting.append((question, answer := asyncio.get_running_loop().create_future(), now))
+            raise overloaded()
+        self._waiting.append((value, future := asyncio.get_running_loop().create_future(), now))
         self._worker = self._worker or asyncio.create_task(self._drain())
-        return answer
+        return future
 
     async def _drain(self) -> None:
         while self._waiting:
-            questions, futures, _ = zip(
-                *(self._waiting.popleft() for _ in range(min(self._most, len(self._waiting)))), strict=True
+            inputs, futures, _ = zip(
+                *(self._waiting.popleft() for _ in range(min(self._max_size, len(self._waiting)))), strict=True
             )
             try:
-                for future, answer in zip(futures, await self._work(list(questions)), strict=True):
+                for future, output in zip(futures, await self._work(list(inputs)), strict=True):
                     if not future.done():
-                        future.set_result(answer)
+                        future.set_result(output)
             except Exception as error:
                 for future in futures:
                     if not future.done():

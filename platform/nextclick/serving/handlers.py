@@ -3,73 +3,88 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from importlib.resources import files
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic_core import to_json
 from starlette.responses import Response
 
-from nextclick.online.events import Event
 from nextclick.recommender.recommender import Query
 from nextclick.serving.batching import Batcher
-from nextclick.serving.follower import Follower
-from nextclick.serving.metrics import exposition
+from nextclick.serving.events import product_events
+from nextclick.serving.lookup import find_items
+from nextclick.serving.metrics import MEDIA_TYPE, exposition
 from nextclick.serving.openapi import describe_api
-from nextclick.serving.schema import BatchRequest, EventsRequest, ItemsRequest, RecommendRequest, Status
+from nextclick.serving.refusals import overloaded
+from nextclick.serving.schema import MAX_BATCH_ITEMS, BatchRequest, EventsRequest, ItemsRequest, RecommendRequest
+from nextclick.serving.state import ReplicaState
 
-_BATCH = 64
+_BATCH_SIZE = 64
+_MAX_PENDING_ITEMS = 20 * MAX_BATCH_ITEMS  # in the answers that a replica's batch requests are building
+_MAX_UNKNOWN_CHARACTERS = 1_000_000  # of live sessions' unknown ids, in all the answers to one HTTP request
 
 
 class Handlers:
-    """Answers are plain dictionaries in the form of `schema`: building its models would cost more than scoring."""
+    """Answers are JSON in the form of `schema`, made without its models: building them would cost more than scoring."""
 
-    def __init__(self, follower: Follower, needs_token: bool) -> None:
-        self._follower, self._needs_token = follower, needs_token
-        self._score = Batcher(self._score_batch, _BATCH).submit
+    def __init__(self, state: ReplicaState, needs_token: bool) -> None:
+        self._state, self._needs_token = state, needs_token
+        self._score = Batcher(self._score_batch, _BATCH_SIZE).submit
+        self._pending_items = 0
+        self._page = files(__package__).joinpath("page.html").read_text("utf-8")
 
-    async def recommend(self, request: RecommendRequest) -> dict:
-        items, user = request.items, request.user_id
-        if request.session_id:
-            posted, owner = await self._follower.clicks.look_up(request.session_id)
-            items, user = posted + items, user or owner
-        return await self._score(
-            Query(items, user, request.k, request.exclude_seen, request.exclude or (), request.candidates)
-        )
+    async def recommend(self, request: RecommendRequest, unknown_characters: int = _MAX_UNKNOWN_CHARACTERS) -> bytes:
+        filters = request.k, request.exclude_seen, request.exclude or (), request.candidates
+        if not request.session_id:
+            return to_json(await self._score(Query(request.items, request.user_id, *filters)))
+        session = (await self._state.actors.look_up(request.session_id)).followed_by(request.items)
+        answer = await self._score(Query(session.items, request.user_id or session.user, *filters, session.columns))
+        # A request can name far more than it holds.
+        allowed = unknown_characters + sum(map(len, request.items))
+        answer["unknown_items"] = _last_that_fit(answer["unknown_items"], allowed)
+        return to_json(answer)
 
-    async def recommend_batch(self, batch: BatchRequest) -> dict:
+    async def recommend_batch(self, batch: BatchRequest) -> bytes:
         """In parts, so that other requests get their turn."""
-        responses = []
-        for start in range(0, len(batch.requests), _BATCH):
-            responses += await asyncio.gather(*map(self.recommend, batch.requests[start : start + _BATCH]))
-        return {"responses": responses}
+        items, answers = sum(request.k for request in batch.requests), []
+        if self._pending_items + items > _MAX_PENDING_ITEMS:
+            raise overloaded()
+        self._pending_items += items
+        try:
+            for start in range(0, len(batch.requests), _BATCH_SIZE):
+                share = _MAX_UNKNOWN_CHARACTERS // len(batch.requests)
+                part = batch.requests[start : start + _BATCH_SIZE]
+                answers += await asyncio.gather(*(self.recommend(request, share) for request in part))
+        finally:
+            self._pending_items -= items
+        return b'{"responses":[%s]}' % b",".join(answers)
 
-    async def events(self, request: EventsRequest) -> dict:
-        now = time.time()
-        events = [
-            Event(c.session_id, c.item_id, c.event_id, c.user_id, c.timestamp.timestamp() if c.timestamp else now, now)
-            for c in request.events
-        ]
-        accepted = await self._follower.clicks.store(events)
-        self._follower.counts.totals.update(events=accepted, duplicate_events=len(events) - accepted)
-        return {"accepted": accepted, "duplicates": len(events) - accepted}
+    async def events(self, request: EventsRequest) -> bytes:
+        events = product_events(request.events, time.time(), self._state.counts)
+        accepted = await self._state.actors.store(events)
+        answer = {"accepted": accepted, "duplicates": len(events) - accepted}
+        self._state.counts.totals.update(events=accepted, duplicate_events=answer["duplicates"])
+        if skipped := len(request.events) - len(events):
+            answer["skipped"] = skipped
+        return to_json(answer)
 
-    async def items(self, request: ItemsRequest) -> dict:
-        shop = self._follower.shop
-        if request.ids is None:
-            return {"items": await asyncio.to_thread(shop.search, request.search.strip())}
-        return {"items": await asyncio.to_thread(shop.describe, request.ids)}
+    async def items(self, request: ItemsRequest) -> bytes:
+        loader = self._state.loader
+        return to_json({"items": await asyncio.to_thread(find_items, loader.recommender, request, loader.listed_only)})
 
-    async def status(self) -> Status:
-        return (await self._follower.overview())[0]
+    async def status(self) -> bytes:
+        status, _ = await self._state.overview()
+        return to_json(status)
 
     async def metrics(self) -> Response:
-        status, counts = await self._follower.overview()
-        return Response(exposition(counts, status), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        status, counts = await self._state.overview()
+        return Response(exposition(counts, status), media_type=MEDIA_TYPE)
 
-    async def health(self) -> dict:
-        return {"model_version": self._follower.shop.recommender.version}
+    async def health(self) -> bytes:
+        return to_json({"model_version": self._state.loader.recommender.version})
 
-    async def openapi(self) -> dict:
-        return describe_api(needs_token=self._needs_token)
+    async def openapi(self) -> bytes:
+        return to_json(describe_api(needs_token=self._needs_token))
 
     async def page(self) -> Response:
         nonce = secrets.token_hex(16)
@@ -77,22 +92,29 @@ class Handlers:
             f"default-src 'none'; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; "
             "connect-src 'self'; img-src data:; frame-ancestors 'none'"
         )
-        page = files(__package__).joinpath("page.html").read_text("utf-8").replace("NONCE", nonce)
+        page = self._page.replace("NONCE", nonce)
         return Response(page, headers={"Content-Security-Policy": policy}, media_type="text/html")
 
     async def _score_batch(self, queries: list[Query]) -> list[dict]:
         """On the event loop: a thread would queue for the interpreter after each of PyTorch's many small calls."""
-        shop, totals = self._follower.shop, self._follower.counts.totals
-        lists = shop.answer(queries)
+        recommender, totals = self._state.loader.recommender, self._state.counts.totals
+        lists = recommender.answer(queries)
         totals["recommendations"] += len(lists)
         totals["fallbacks"] += sum(found.fallback for found in lists)
         totals["unknown_items"] += sum(len(found.unknown_items) for found in lists)
         return [
             {
                 "items": [{"item_id": item, "score": score} for item, score in found],
-                "model_version": shop.recommender.version,
+                "model_version": recommender.version,
                 "unknown_items": found.unknown_items,
                 "fallback": found.fallback,
             }
             for found in lists
         ]
+
+
+def _last_that_fit(ids: Sequence[str], characters: int) -> Sequence[str]:
+    start = len(ids)
+    while start and (characters := characters - len(ids[start - 1])) >= 0:
+        start -= 1
+    return ids[start:]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -19,7 +19,12 @@ _TOTALS = {
     "unknown_items": "Items in sessions that the model has never seen",
     "events": "Events that were accepted",
     "duplicate_events": "Events whose event_id was known",
+    "skipped_events": "Events that were not about a product",
+    "unknown_type_events": "Events of an unknown type, which counted as views",
 }
+_MAX_UNKNOWN_TYPES = 20
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 @dataclass
@@ -27,14 +32,22 @@ class Counts:
     requests: Counter[tuple[str, int, int]] = field(default_factory=Counter)  # by route, status and latency bucket
     nanoseconds: Counter[str] = field(default_factory=Counter)  # by route
     totals: Counter[str] = field(default_factory=Counter)
+    unknown_types: set[str] = field(default_factory=set)  # the first few that were seen
 
     def observe(self, route: str, status: int, seconds: float) -> None:
         self.requests[route, status, bisect_left(_SECONDS, seconds)] += 1
         self.nanoseconds[route] += int(seconds * 1e9)
 
     def add(self, other: "Counts") -> None:
-        for name, counter in vars(self).items():
-            counter.update(getattr(other, name))
+        self.requests.update(other.requests)
+        self.nanoseconds.update(other.nanoseconds)
+        self.totals.update(other.totals)
+        self.note_unknown_types(other.unknown_types)
+
+    def note_unknown_types(self, names: Iterable[str]) -> None:
+        for name in names:
+            if len(self.unknown_types) < _MAX_UNKNOWN_TYPES:
+                self.unknown_types.add(name)
 
 
 @dataclass

@@ -1,8 +1,9 @@
 """Recommendations for a whole log of sessions, on Ray Data."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import lru_cache, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +15,19 @@ import torch
 
 from nextclick.datasets.blocks import plain_user_errors
 from nextclick.datasets.sessions import open_on_ray, read_sessions
-from nextclick.errors import parsed
-from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Source, check_source
+from nextclick.options import parse_options
 from nextclick.recommender.folder import load
+from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import CURRENT
 from nextclick.recommender.vocabulary import Id, spellings
 from nextclick.runtime.capacity import Capacity
 from nextclick.runtime.session import ray_session
 from nextclick.runtime.visibility import require_visible
+from nextclick.serving.loader import chosen_catalogue, with_stock
+from nextclick.serving.options import BatchOptions
 from nextclick.storage.files import users_file
-from nextclick.storage.paths import PathLike, locate
+from nextclick.storage.paths import Location, PathLike, locate
 from nextclick_models.sessions import spread
 
 _SCHEMA = pa.schema(
@@ -46,7 +49,15 @@ _NOT_TEXT = (
 )
 _SHORT_INTEGER = r"^(0|[1-9]\d{0,10})$"
 
-_load_once = lru_cache(maxsize=1)(lambda folder, version, published: load(folder, version))
+
+class _ModelReference(NamedTuple):
+    """From which a worker loads the same recommender, once."""
+
+    folder: Location
+    version: int
+    published: datetime | None  # another folder at the same path may have the same version number
+    catalogue: ray.ObjectRef
+    listed_only: bool
 
 
 def recommend_to_file(
@@ -55,16 +66,25 @@ def recommend_to_file(
     out: PathLike,
     k: int = 20,
     *,
-    exclude_seen: bool = False,
     exclude: Iterable[Id] = (),
     address: str | None = None,
-    **options: Any,
+    **keywords: object,
 ) -> int:
-    """Write the next k items for each session of a log to Parquet or CSV, and return the number of sessions."""
-    folder, out, log = locate(model).resolve(), locate(out).absolute(), parsed(LogOptions, options)
-    recommender = load(folder)
-    filters: dict[str, Any] = {"k": k, "exclude_seen": exclude_seen, "exclude": spellings(exclude, "exclude")}
-    recommender.recommend([], **filters)  # finds a bad k now
+    """Write the next k items for each session of a log to Parquet or CSV, and return the number of sessions.
+
+    The keywords are the options of `nextclick recommend`, such as `exclude_seen=True` and `catalogue="feed.xml"`.
+    """
+    options = parse_options(BatchOptions, {"k": k, "exclude": spellings(exclude, "exclude"), **keywords})
+    return write_recommendations(model, sessions, out, options, address)
+
+
+def write_recommendations(
+    model: PathLike, sessions: Source, out: PathLike, options: BatchOptions, address: str | None
+) -> int:
+    folder, out, log = locate(model).resolve(), locate(out).absolute(), options.log
+    recommender, listed_only = load(folder), options.stock.listed_only
+    catalogue = chosen_catalogue(recommender, options.stock)
+    with_stock(recommender, catalogue, listed_only).recommend([], options.k)  # finds bad options now
     check_source(sessions, log)
     is_csv, count = out.suffix.lower() == ".csv", 0
     with (
@@ -75,7 +95,8 @@ def recommend_to_file(
         require_visible([folder / CURRENT], folder)
         found, _ = read_sessions(open_on_ray(sessions, log), _GROUP_CLICKS)
         cpus = Capacity.of_ray(with_gpus=False).share_among(len(found.blocks)).cpus
-        score = partial(_score, (folder, recommender.version, recommender.card.published), filters, cpus)
+        version = recommender.version, recommender.card.published
+        score = partial(_score, _ModelReference(folder, *version, ray.put(catalogue), listed_only), options, cpus)
         scored = ray.data.from_arrow_refs(found.blocks).map_batches(
             score, batch_size=None, batch_format="pyarrow", num_cpus=cpus
         )
@@ -87,11 +108,22 @@ def recommend_to_file(
     return count
 
 
-def _score(version: tuple, filters: dict[str, Any], cpus: int, sessions: pa.Table) -> Iterator[pa.Table]:
+@lru_cache(maxsize=1)
+def _load_once(model: _ModelReference) -> Recommender:
+    return with_stock(load(model.folder, model.version), ray.get(model.catalogue), model.listed_only)
+
+
+def _score(model: _ModelReference, options: BatchOptions, cpus: int, sessions: pa.Table) -> Iterator[pa.Table]:
     torch.set_num_threads(cpus)
-    recommender, sessions = _load_once(*version), sessions.sort_by("start_order")
-    for part in sessions.to_batches(max(1, _ROWS_AT_ONCE // filters["k"])):
-        lists = recommender.recommend_batch(part["items"].to_pylist(), user_ids=part["user"].to_pylist(), **filters)
+    recommender, sessions = _load_once(model), sessions.sort_by("start_order")
+    for part in sessions.to_batches(max(1, _ROWS_AT_ONCE // options.k)):
+        lists = recommender.recommend_batch(
+            part["items"].to_pylist(),
+            options.k,
+            user_ids=part["user"].to_pylist(),
+            exclude_seen=options.exclude_seen,
+            exclude=options.exclude,
+        )
         ranks, owner = spread(np.ones(len(lists), np.int64), np.array(list(map(len, lists))))
         items, scores = ([pair[field] for found in lists for pair in found] for field in (0, 1))
         fallbacks = np.array([found.fallback for found in lists])[owner]

@@ -1,6 +1,5 @@
 """The OpenAPI description of the HTTP API."""
 
-from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,8 +7,9 @@ from pydantic.json_schema import models_json_schema
 
 from nextclick.serving.routes import ROUTES, Route
 from nextclick.serving.schema import MAX_BODY_BYTES, Problem
+from nextclick.version import __version__
 
-_GUARDED = {"401": "The API token is missing or wrong", "503": "Overloaded, or a part is restarting: try again"}
+_GUARDED = {"401": "The API token is missing or wrong", "503": "Overloaded, stopping or restarting: try again"}
 _WITH_BODY = {
     "403": "A page of another site sent it",
     "408": "The body took too long to arrive",
@@ -42,7 +42,7 @@ def describe_api(*, needs_token: bool) -> dict[str, Any]:
 
     return {
         "openapi": "3.1.0",
-        "info": {"title": "nextclick", "version": version("nextclick")},
+        "info": {"title": "nextclick", "version": __version__},
         "paths": {path: {route.method.lower(): operation(route)} for path, route in ROUTES.items()},
         "components": {
             "schemas": schemas["$defs"],

@@ -4,31 +4,59 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, model_validator
 
+from nextclick.catalogue.options import CatalogueOptions
+from nextclick.logs.options import LogOptions, option_name
+from nextclick.online.events import log_path
 from nextclick.online.options import OnlineOptions
-from nextclick.storage.paths import Location, locate
+from nextclick.storage.paths import Location, PathLike, locate
 
+# Ray's workers have a working folder of their own.
 _Absolute = Annotated[Location, BeforeValidator(lambda path: locate(path).absolute()), PlainSerializer(str)]
 
 
-class ServeOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    online: bool = Field(False, description="Store /v1/events durably, and keep learning from them.")
-    catalogue: _Absolute | None = Field(
-        None, description="A file of id, title, category and available. It may be replaced."
-    )
+class StockOptions(BaseModel, frozen=True, extra="forbid"):
+    """Which items may be recommended."""
+
+    catalogue: _Absolute | None = Field(None, description="A product feed, in place of the one stored with the model.")
     listed_only: bool = Field(False, description="Items that the catalogue does not list are unavailable.")
+    feed: CatalogueOptions = CatalogueOptions()
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.feed.model_fields_set and not self.catalogue:
+            raise ValueError(f"Without --catalogue, {_flags(self.feed)} would have no effect.")
+        return self
+
+
+class BatchOptions(BaseModel, frozen=True, extra="forbid"):
+    """For scoring a whole log."""
+
+    k: int = 20
+    exclude_seen: bool = False
+    exclude: tuple[str, ...] = ()
+    log: LogOptions = LogOptions()
+    stock: StockOptions = StockOptions()
+
+
+class ServeOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    host: str = Field("127.0.0.1", description="An IP address. Any but loopback needs NEXTCLICK_API_TOKEN.")
+    port: int = Field(8000, description="0 picks a free one.")
+    online: bool = Field(False, description="Store /v1/events durably, and keep learning from them.")
     replicas: int = Field(1, ge=1, le=256, description="Processes that answer requests, each with the whole model.")
     max_replicas: int | None = Field(None, ge=1, le=256, description="Add replicas under load, up to this many.")
     max_queue: int = Field(512, ge=1, le=100_000, description="Requests in one replica, beyond which it answers 503.")
     session_shards: int = Field(1, ge=1, le=64, description="Actors among which live sessions are shared.")
     session_minutes: float = Field(30, gt=0, description="A session is forgotten this long after its last event.")
     session_megabytes: float = Field(512, gt=0, description="For all live sessions. Beyond it, the stalest go.")
+    stock: StockOptions = StockOptions()
+    learning: OnlineOptions = OnlineOptions()
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.max_replicas and self.max_replicas < self.replicas:
             raise ValueError("--max-replicas is below --replicas")
-        if self.listed_only and not self.catalogue:
-            raise ValueError("--listed-only needs a --catalogue")
+        if self.learning.model_fields_set and not self.online:
+            raise ValueError(f"Without --online, {_flags(self.learning)} would have no effect.")
         return self
 
 
@@ -37,5 +65,16 @@ class Service(BaseModel, frozen=True):
 
     model: _Absolute
     options: ServeOptions
-    learning: OnlineOptions
     placement: dict[str, Any] = {}  # Ray's options that keep the shared actors on the machine of the event log
+
+    @classmethod
+    def of(cls, model: PathLike, options: ServeOptions) -> Self:
+        if options.learning.event_log:
+            event_log = log_path(locate(model), options.learning.event_log).absolute()
+            learning = options.learning.model_copy(update={"event_log": event_log})
+            options = options.model_copy(update={"learning": learning})
+        return cls(model=locate(model), options=options)
+
+
+def _flags(options: BaseModel) -> str:
+    return ", ".join(map(option_name, sorted(options.model_fields_set)))

@@ -18,6 +18,10 @@ class Route(NamedTuple):
     def method(self) -> str:
         return "POST" if self.request else "GET"
 
+    @property
+    def allowed_methods(self) -> tuple[str, ...]:
+        return ("POST",) if self.request else ("GET", "HEAD")
+
 
 ROUTES = {
     "/v1/recommend": Route(
@@ -26,7 +30,7 @@ ROUTES = {
     "/v1/recommend/batch": Route(
         "recommend_batch", "The same for many sessions", schema.BatchResponse, schema.BatchRequest
     ),
-    "/v1/events": Route("events", "Add clicks to live sessions", schema.EventsResponse, schema.EventsRequest),
+    "/v1/events": Route("events", "Add events to live sessions", schema.EventsResponse, schema.EventsRequest),
     "/v1/items": Route("items", "Find or describe items", schema.ItemsResponse, schema.ItemsRequest),
     "/v1/status": Route("status", "What is served, and what has been learned", schema.Status),
     "/metrics": Route("metrics", "For Prometheus, over all replicas", "text/plain"),

@@ -4,60 +4,81 @@ import sys
 import time
 from bisect import insort
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
 from nextclick.online.events import Event
+from nextclick_models.clicks import CLICK_KINDS, DEFAULTS
 
 MAX_CLICKS = 200  # of a session, the latest
-_SESSION_BYTES, _CLICK_BYTES = 350, 110  # Python's own, beside the ids
+_SESSION_BYTES, _CLICK_BYTES = 350, 130  # Python's own, beside the ids
 
-Seen = tuple[list[str], str | None]  # a session's items, oldest first, and its user
+# A click is a row of an event's fields: its ids, then each column that a model may read.
+_FIELDS = ("event_id", "item_id", *DEFAULTS)
+_row_of = attrgetter(*_FIELDS)
+_event_id_of, _item_of, _time_of = (itemgetter(_FIELDS.index(name)) for name in ("event_id", "item_id", "time"))
+_DEFAULTS = {name: value.item() for name, value in DEFAULTS.items()}
+
+
+class LiveSession(NamedTuple):
+    items: Sequence[str] = ()  # oldest first
+    user: str | None = None
+    columns: Mapping[str, Sequence[float]] = {}  # each as long as `items`
+
+    def followed_by(self, items: Sequence[str]) -> "LiveSession":
+        """With further clicks, of which only the items are known."""
+        if not items:
+            return self
+        columns = {name: [*values, *(_DEFAULTS[name] for _ in items)] for name, values in self.columns.items()}
+        return LiveSession([*self.items, *items], self.user, columns)
 
 
 @dataclass(slots=True)
 class _Session:
-    clicks: list[tuple[float, str, str | None]] = field(default_factory=list)  # time, item and event id
+    clicks: list[tuple[Any, ...]] = field(default_factory=list)
     user: str | None = None
     touched: float = 0
     size: int = 0
 
 
 class SessionStore:
-    def __init__(self, seconds: float, most_bytes: float) -> None:
-        self._seconds, self._most_bytes, self._bytes = seconds, most_bytes, 0
+    def __init__(self, seconds: float, max_bytes: float) -> None:
+        self._seconds, self._max_bytes, self._bytes = seconds, max_bytes, 0
         self._sessions: OrderedDict[str, _Session] = OrderedDict()  # the stalest first
 
     def add(self, events: Sequence[Event]) -> list[bool]:
-        """Whether each was new to its session."""
+        """Whether each was new to its session. A removal or an impression enters none, and so is always new."""
         self._forget()
-        added = list(map(self._add, events))
+        are_new = [event.kind not in CLICK_KINDS or self._add(event) for event in events]
         self._forget()
-        return added
+        return are_new
 
-    def look_up(self, ids: Sequence[str]) -> list[Seen]:
+    def look_up(self, ids: Sequence[str]) -> list[LiveSession]:
         self._forget()
-        sessions = map(self._sessions.get, ids)
-        return [([click[1] for click in own.clicks], own.user) if own else ([], None) for own in sessions]
+        return [_as_columns(session) if session else LiveSession() for session in map(self._sessions.get, ids)]
 
     def count(self) -> int:
         self._forget()
         return len(self._sessions)
 
     def _add(self, event: Event) -> bool:
-        session = self._sessions.pop(event.session_id, None) or _Session()
-        self._sessions[event.session_id], session.touched = session, time.monotonic()
-        if event.event_id and event.event_id in map(itemgetter(2), session.clicks):
+        session = self._sessions.get(event.session_id) or _Session()
+        if event.event_id and event.event_id in map(_event_id_of, session.clicks):
             return False
-        grown = _CLICK_BYTES + _size(event.item_id, event.event_id)
+        self._sessions[event.session_id], session.touched = session, time.monotonic()
+        self._sessions.move_to_end(event.session_id)
+        click = _row_of(event)
+        grown = _click_size(click)
         if not session.clicks:
-            grown += _SESSION_BYTES + _size(event.session_id)
+            grown += _SESSION_BYTES + sys.getsizeof(event.session_id)
         if event.user_id and not session.user:
-            session.user, grown = event.user_id, grown + _size(event.user_id)
-        insort(session.clicks, (event.time, event.item_id, event.event_id), key=itemgetter(0))
+            session.user = event.user_id
+            grown += sys.getsizeof(event.user_id)
+        insort(session.clicks, click, key=_time_of)
         if len(session.clicks) > MAX_CLICKS:
-            grown -= _CLICK_BYTES + _size(*session.clicks.pop(0)[1:])
+            grown -= _click_size(session.clicks.pop(0))
         session.size += grown
         self._bytes += grown
         return True
@@ -65,10 +86,19 @@ class SessionStore:
     def _forget(self) -> None:
         oldest = time.monotonic() - self._seconds
         while self._sessions and (
-            self._bytes > self._most_bytes or next(iter(self._sessions.values())).touched < oldest
+            self._bytes > self._max_bytes or next(iter(self._sessions.values())).touched < oldest
         ):
             self._bytes -= self._sessions.popitem(last=False)[1].size
 
 
-def _size(*texts: str | None) -> int:
-    return sum(map(sys.getsizeof, filter(None, texts)))
+def _as_columns(session: _Session) -> LiveSession:
+    _, items, *others = zip(*session.clicks, strict=True)
+    columns = {}
+    for (name, default), values in zip(_DEFAULTS.items(), others, strict=True):
+        if values.count(None) + values.count(default) < len(values):  # most sessions have only views, and no values
+            columns[name] = [default if value is None else value for value in values]
+    return LiveSession(items, session.user, columns)
+
+
+def _click_size(click: tuple[Any, ...]) -> int:
+    return _CLICK_BYTES + sum(sys.getsizeof(text) for text in (_event_id_of(click), _item_of(click)) if text)

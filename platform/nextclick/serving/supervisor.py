@@ -4,43 +4,46 @@ import asyncio
 import time
 from contextlib import suppress
 from typing import Any, NamedTuple
+from uuid import uuid4
 
-import pyarrow as pa
 import ray
 from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
 from nextclick.errors import UserError
-from nextclick.online.events import EventLog, log_path
-from nextclick.recommender.versions import Learning, read_current
+from nextclick.online.status import OnlineStatus
+from nextclick.online.writer import EventWriter
 from nextclick.runtime.private import usable_cpus
-from nextclick.serving.catalogue import read_catalogue
+from nextclick.serving.catalogue_watcher import CatalogueWatcher, StampedCatalogue
 from nextclick.serving.learning import LearningActor
 from nextclick.serving.metrics import Counts
 from nextclick.serving.options import Service
 from nextclick.serving.schema import Status
 from nextclick.serving.sessions import SessionStore
-from nextclick.storage.files import Stamp, stamp_of
+from nextclick.storage.files import Stamp
 
 POLL_SECONDS = 0.5
+START_SECONDS = 600  # for each step of a start, on a machine that is very busy
+DRAIN_SECONDS = 20
 _SILENT_SECONDS = 5  # after which a replica no longer counts
 _ABANDONED_SECONDS = 120
-_LEARNER_THREADS = 8
+_MAX_LEARNER_THREADS = 8
 
 
-class Report(NamedTuple):
+class Heartbeat(NamedTuple):
     replica: str
-    counts: Counts  # since the last report
+    counts: Counts  # since the last one
     version: int | None
     catalogue: Stamp
-    actors: str  # which supervisor's it has
+    supervisor: str  # whose actors it has
+    is_drained: bool
 
 
-class Briefing(NamedTuple):
-    """Each part is None where the replica has it already."""
-
+class HeartbeatReply(NamedTuple):
     served_version: int | None  # by some replica, lately
-    catalogue: tuple[Stamp, pa.Table] | None
+    is_stopping: bool
+    # Each of these is None where the replica has it already.
+    catalogue: StampedCatalogue | None
     actors: tuple[str, list[ActorHandle], ActorHandle | None] | None
 
 
@@ -57,73 +60,103 @@ def _start(kind: type, service: Service, options: dict, *arguments: object) -> A
 class Supervisor:
     def __init__(self, service: Service) -> None:
         options = service.options
-        self._service, self._counts, self._identity = service, Counts(), str(time.time_ns())
-        self._heard: dict[str, float] = {"": time.monotonic() - _SILENT_SECONDS}
+        self._id, self._counts, self._is_stopping = uuid4().hex, Counts(), False
+        self._last_heard: dict[str, float] = {}  # of replicas that are not drained
+        self._ends_at = time.monotonic() + START_SECONDS
         self._served_version: int | None = None
-        self._catalogue: tuple[Stamp, pa.Table] | None = None
-        self._catalogue_problem: str | None = None
         limits = options.session_minutes * 60, options.session_megabytes * 1e6 / options.session_shards
         self._shards = [_start(SessionStore, service, {}, *limits) for _ in range(options.session_shards)]
-        self._log = self._learner = None
+        self._tasks = [asyncio.ensure_future(self._end_when_abandoned())]
+        self._watcher = self._writer = self._learner_problem = None
+        if options.stock.catalogue:
+            self._watcher = CatalogueWatcher(options.stock.catalogue, options.stock.feed, service.model)
+            self._tasks.append(asyncio.ensure_future(self._watch_catalogue(self._watcher)))
         if options.online:
-            threads = min(_LEARNER_THREADS, max(1, usable_cpus() // 2))
-            self._log = _start(EventLog, service, {}, log_path(service.model, service.learning.event_log))
-            self._learner = _start(LearningActor, service, {}, service.model, service.learning, threads)
-        self._read_catalogue()
-        self._watcher = asyncio.ensure_future(self._watch())
+            threads = min(_MAX_LEARNER_THREADS, max(1, usable_cpus() // 2))
+            self._writer = _start(EventWriter, service, {}, service.model, options.learning)
+            learner = _start(LearningActor, service, {}, service.model, options.learning, threads, self._writer)
+            self._tasks.append(asyncio.ensure_future(self._watch_learner(learner)))
 
-    async def sync(self, report: Report) -> Briefing:
-        self._heard[report.replica] = time.monotonic()
-        self._counts.add(report.counts)
-        self._served_version = report.version or self._served_version
-        catalogue = self._catalogue if self._catalogue and self._catalogue[0] != report.catalogue else None
-        actors = (self._identity, self._shards, self._log) if report.actors != self._identity else None
-        return Briefing(self._served_version, catalogue, actors)
+    async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+        self._last_heard[beat.replica] = now = time.monotonic()
+        if beat.is_drained:
+            del self._last_heard[beat.replica]
+        self._ends_at = now + (_ABANDONED_SECONDS if beat.version else START_SECONDS)
+        self._counts.add(beat.counts)
+        self._served_version = beat.version or self._served_version
+        catalogue = self._catalogue
+        return HeartbeatReply(
+            served_version=self._served_version,
+            is_stopping=self._is_stopping,
+            catalogue=catalogue if catalogue and catalogue.stamp != beat.catalogue else None,
+            actors=(self._id, self._shards, self._writer) if beat.supervisor != self._id else None,
+        )
 
-    async def overview(self, version: int, model: str, problem: str | None) -> tuple[Status, Counts]:
-        problems, learning, stored = [problem, self._catalogue_problem], Learning(), self._counts.totals["events"]
-        if self._log and self._learner:
-            with suppress(UserError):  # the replica has reported it
-                learning = read_current(self._service.model).learning
-            stored, identity = await self._log.extent.remote()
-            learning = learning.within(identity)
+    async def first_catalogue(self) -> StampedCatalogue:
+        """A replica that started without it would offer what is sold out."""
+        while not self._catalogue:
+            if self._watcher and self._watcher.is_refused:
+                raise UserError(self._watcher.problems[0])
+            await asyncio.sleep(POLL_SECONDS / 10)
+        return self._catalogue
+
+    async def overview(self, version: int, model: str, model_problem: str | None) -> tuple[Status, Counts]:
+        online = OnlineStatus(events_stored=self._counts.totals["events"])
+        if self._writer:
             try:
-                problems.append(await asyncio.wait_for(self._learner.problem.remote(), 2))
-            except (RayError, TimeoutError):
-                problems.append("The learner is restarting")
+                online = await self._writer.status.remote()
+            except RayError:
+                online = OnlineStatus(problem="The event log's writer is restarting")
+        catalogue_problems = self._watcher.problems if self._watcher else []
         status = Status(
             model_version=version,
             model=model,
-            online=self._service.options.online,
-            replicas=sum(time.monotonic() - heard < _SILENT_SECONDS for heard in self._heard.values()),
+            online=self._writer is not None,
+            replicas=self._replica_count(),
             live_sessions=sum([await shard.count.remote() for shard in self._shards]),
-            events_stored=stored,
-            events_learned=learning.position,
-            live_accuracy=learning.accuracy,
-            problems=list(filter(None, problems)),
-            **learning.model_dump(include={"updates", "rejected_updates", "last_rejection"}),
+            unknown_event_types=sorted(self._counts.unknown_types),
+            problems=list(filter(None, [model_problem, *catalogue_problems, online.problem, self._learner_problem])),
+            **online.model_dump(exclude={"problem"}),
         )
         return status, self._counts
 
-    async def _watch(self) -> None:
-        path = self._service.options.catalogue
-        tried, last = self._catalogue and self._catalogue[0], None
-        while self._heard:
-            await asyncio.sleep(POLL_SECONDS)
-            self._heard = {name: at for name, at in self._heard.items() if time.monotonic() - at < _ABANDONED_SECONDS}
-            if path:
-                stamp = await asyncio.to_thread(stamp_of, path)
-                if stamp == last != tried:  # so it has stopped changing
-                    tried = stamp
-                    await asyncio.to_thread(self._read_catalogue)
-                last = stamp
-        ray.kill(ray.get_runtime_context().current_actor)
+    async def drain(self) -> None:
+        """Has the replicas refuse new requests, and returns once they have answered those that they had."""
+        self._is_stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while self._replica_count():
+                    await asyncio.sleep(POLL_SECONDS / 10)
 
-    def _read_catalogue(self) -> None:
-        if path := self._service.options.catalogue:
+    @property
+    def _catalogue(self) -> StampedCatalogue | None:
+        return self._watcher.catalogue if self._watcher else None
+
+    def _replica_count(self) -> int:
+        since = time.monotonic() - _SILENT_SECONDS
+        self._last_heard = {replica: heard for replica, heard in self._last_heard.items() if heard > since}
+        return len(self._last_heard)
+
+    async def _watch_catalogue(self, watcher: CatalogueWatcher) -> None:
+        while True:
+            await asyncio.to_thread(watcher.refresh, self._served_version)
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _watch_learner(self, learner: ActorHandle) -> None:
+        """It gets the CPU last, so a request for the status must not wait for it."""
+        sent = None
+        while True:
             try:
-                stamp, table = stamp_of(path), read_catalogue(path)
-                if stamp == stamp_of(path):
-                    self._catalogue, self._catalogue_problem = (stamp, table), None
-            except UserError as error:
-                self._catalogue_problem = f"The new catalogue was refused: {error}"
+                catalogue = self._catalogue
+                if catalogue and not (catalogue is sent and await learner.has_listed.remote()):
+                    await learner.set_listed.remote(catalogue.items["item_id"].filter(catalogue.items["listed"]))
+                    sent = catalogue
+                self._learner_problem = await learner.problem.remote()
+            except RayError:
+                self._learner_problem = "The learner is restarting"
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _end_when_abandoned(self) -> None:
+        while time.monotonic() < self._ends_at:
+            await asyncio.sleep(_SILENT_SECONDS)
+        ray.kill(ray.get_runtime_context().current_actor)

@@ -1,0 +1,69 @@
+"""Reading the `--catalogue` file whenever it changes. Every call waits for storage, so it runs in a thread."""
+
+from typing import NamedTuple
+
+from nextclick.catalogue.options import CatalogueOptions
+from nextclick.catalogue.reading import read_catalogue
+from nextclick.errors import UserError
+from nextclick.items.table import ItemTable
+from nextclick.recommender.versions import read_current, read_item_table
+from nextclick.storage.errors import StorageUnavailable
+from nextclick.storage.files import Stamp, stamp_of
+from nextclick.storage.paths import Location
+
+
+class StampedCatalogue(NamedTuple):
+    stamp: Stamp  # of its file
+    items: ItemTable
+
+
+class CatalogueWatcher:
+    def __init__(self, path: Location, options: CatalogueOptions, model: Location) -> None:
+        self._path, self._model, self._options = path, model, options
+        self.catalogue: StampedCatalogue | None = None
+        self._last_seen: Stamp = None
+        self._refused: object = None
+        self._odd_rows: list[str] = []
+        self._failure: str | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        return [self._failure] if self._failure else self._odd_rows
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the file itself is at fault, so that waiting will not help."""
+        return self._refused is not None
+
+    def refresh(self, served_version: int | None) -> None:
+        """A new file is read once it has stayed the same between two calls. Until then, the old one is in force."""
+        try:
+            stamp, before = stamp_of(self._path), self._last_seen
+            self._last_seen = stamp
+            if self.catalogue and stamp == self.catalogue.stamp:
+                self._failure = self._refused = None
+            elif (stamp == before or not self.catalogue) and self._refused != (stamp, served_version):
+                self._read(stamp, served_version)
+        except (StorageUnavailable, OSError) as error:
+            self._failure, self._refused = f"The catalogue cannot be read just now: {error}", None
+
+    def _read(self, stamp: Stamp, served_version: int | None) -> None:
+        try:
+            known = read_item_table(self._model, served_version or read_current(self._model).version)
+        except StorageUnavailable:
+            raise
+        except UserError as error:  # no fault of the catalogue, so it is tried again
+            self._failure = f"The new catalogue waits for the model's items: {error}"
+            return
+        try:
+            items, report = read_catalogue(self._path, self._options, known.numbered_ids)
+        except StorageUnavailable:
+            raise
+        except Exception as error:  # its ids may yet match those of another version
+            self._failure, self._refused = f"The new catalogue was refused: {error}", (stamp, served_version)
+            return
+        if stamp_of(self._path) == stamp:
+            # Joined to the old one, so that a file that was cut short brings back nothing that is sold out.
+            joined = self.catalogue.items.with_catalogue(items) if self.catalogue else items
+            self.catalogue, self._odd_rows, self._failure = StampedCatalogue(stamp, joined), report.problems(), None
+            self._refused = None

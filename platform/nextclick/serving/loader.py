@@ -1,0 +1,108 @@
+"""Loading a model folder's current version, with the stock that applies to it. Every call waits for storage."""
+
+import logging
+import time
+from typing import NamedTuple
+
+from nextclick.catalogue.reading import read_catalogue
+from nextclick.errors import UserError
+from nextclick.items.table import ItemTable
+from nextclick.recommender.card import ModelCard
+from nextclick.recommender.folder import load
+from nextclick.recommender.recommender import Query, Recommender
+from nextclick.recommender.versions import read_card, read_current, version_folder
+from nextclick.serving.options import StockOptions
+from nextclick.serving.schema import MAX_K
+from nextclick.storage.errors import StorageUnavailable
+from nextclick.storage.files import stamp_of
+from nextclick.storage.paths import Location, PathLike
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 60  # a failure that looked like damage may have been a lack of memory, or an outage after all
+
+
+def load_in_stock(folder: PathLike, stock: StockOptions) -> Recommender:
+    recommender = load(folder)
+    return with_stock(recommender, chosen_catalogue(recommender, stock), stock.listed_only)
+
+
+def chosen_catalogue(recommender: Recommender, stock: StockOptions) -> ItemTable | None:
+    if not stock.catalogue:
+        return None
+    catalogue = read_catalogue(stock.catalogue, stock.feed, recommender.item_table.numbered_ids)
+    for problem in catalogue.report.problems():
+        logger.warning(problem)
+    return catalogue.items
+
+
+def with_stock(recommender: Recommender, catalogue: ItemTable | None, listed_only: bool) -> Recommender:
+    stocked = recommender.with_catalogue(catalogue, listed_only)
+    if listed_only and not stocked.item_table.has_catalogue:
+        raise UserError("--listed-only needs a --catalogue, or a model that was trained with one.")
+    return stocked
+
+
+class _RefusedVersion(NamedTuple):
+    files: object
+    retry_at: float
+    problem: str
+
+
+class ModelLoader:
+    """Swaps `recommender` in one step, so another thread may answer from it meanwhile."""
+
+    def __init__(
+        self, folder: Location, catalogue: ItemTable | None, listed_only: bool, fallback: int | None = None
+    ) -> None:
+        """Where the current version is damaged, a replica that restarts takes `fallback`, which was being served."""
+        self._folder, self.listed_only = folder, listed_only
+        self._refused: _RefusedVersion | None = None
+        self.problem: str | None = None
+        try:
+            self._serve(load(folder), catalogue)
+        except UserError:
+            if fallback is None:
+                raise
+            self._serve(load(folder, fallback), catalogue)
+
+    def refresh(self, catalogue: ItemTable | None) -> None:
+        """What is loaded keeps serving, whatever has happened to the folder."""
+        if catalogue is not self._catalogue:
+            self._serve(self._loaded, catalogue)
+        try:
+            self.problem = self._load_current()
+        except StorageUnavailable as error:
+            self.problem = f"The model folder cannot be read just now: {error}"
+        except (UserError, OSError) as error:
+            self.problem = f"The new version was refused: {error}"
+
+    def _load_current(self) -> str | None:
+        """Returns why not, if its files are at fault."""
+        version, loaded = read_current(self._folder).version, self._loaded
+        if version == loaded.version and _identity(read_card(self._folder, version)) == _identity(loaded.card):
+            return None
+        files = version, {path.name: stamp_of(path) for path in version_folder(self._folder, version).glob("*")}
+        if self._refused and self._refused.files == files and time.monotonic() < self._refused.retry_at:
+            return self._refused.problem
+        try:
+            self._serve(load(self._folder, version), self._catalogue)
+        except StorageUnavailable:
+            raise
+        except Exception as error:
+            problem = f"The new version was refused: {error}"
+            self._refused = _RefusedVersion(files, time.monotonic() + RETRY_SECONDS, problem)
+            return problem
+        return None
+
+    def _serve(self, recommender: Recommender, catalogue: ItemTable | None) -> None:
+        stocked = with_stock(recommender, catalogue, self.listed_only)
+        # An empty session skips the model, so this warms it with real ones too, along each path.
+        popular = [item for item, _ in stocked.recommend([], k=2)]
+        stocked.answer([Query(popular), Query(popular, k=MAX_K), Query(popular, candidates=popular)])
+        self.recommender, self._loaded, self._catalogue = stocked, recommender, catalogue
+
+
+def _identity(card: ModelCard) -> object:
+    """Another folder, or a restored one, may have a different version under the same number."""
+    return card.published, card.checksums
