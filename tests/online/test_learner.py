@@ -63,7 +63,7 @@ def test_sessions_that_arrive_a_click_at_a_time_count_as_whole_ones_do(name):
         model = model_type(name)(model_type(name).settings_type())
         model.grow(Size(8, 40))
         for part in parts:
-            model.absorb(model.summariser()(part))
+            model.count(part)
         state = model.state_dict()
         if hasattr(model, "graph"):
             offsets, neighbours, weights = (state.pop(f"graph.{key}") for key in ("offsets", "neighbours", "weights"))

@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from nextclick.online.options import Distance
-from nextclick_models.neural import NeuralModel
+from nextclick_models.contract import Model
 from nextclick_models.sessions import Floats, Ints, Prefixes
 
 _QUERIES_AT_ONCE, _ITEMS_AT_ONCE = 128, 1024  # their scores and costs stay in a core's own cache
 
 
 @torch.inference_mode()
-def distances(model: NeuralModel, prefixes: Prefixes, targets: Ints, kind: Distance) -> Floats:
+def distances(model: Model, prefixes: Prefixes, targets: Ints, kind: Distance) -> Floats:
     """The prediction is the softmax of the neural scores over the whole catalogue."""
     order, found = np.argsort(targets, kind="stable"), []  # equal targets then share their costs
     vectors, squares = model.vectors, model.vectors.square().sum(1, keepdim=True)
-    for rows in np.array_split(order, -(-len(order) // _QUERIES_AT_ONCE)):
+    for rows in np.array_split(order, math.ceil(len(order) / _QUERIES_AT_ONCE)):
         queries, outcomes = model.queries(prefixes[rows]), torch.from_numpy(targets[rows]).to(vectors.device)
         if kind == "wasserstein":
             found.append(_wasserstein(queries, outcomes, vectors, squares))

@@ -19,7 +19,8 @@ from nextclick_models.clicks import Kind
 _IDS = ("session_id", "item_id", "event_id", "user_id")
 _SCHEMA = pa.schema(
     dict.fromkeys(_IDS, pa.string())
-    | {"timestamp": pa.timestamp("us", "UTC"), "event_type": pa.string(), "value": pa.float64()}
+    | {"timestamp": pa.timestamp("us", "UTC"), "event_type": pa.string(), "value": pa.float64()},
+    metadata={"nextclick.export": "events"},  # so that training can tell these ids from those of the shop's own log
 )
 _KIND_NAMES = pa.array([kind.name.lower() for kind in Kind])
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

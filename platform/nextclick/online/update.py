@@ -1,7 +1,6 @@
 """One online update. The live learner and `replay` both run it."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,16 +17,13 @@ from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import version_folder
 from nextclick.storage.paths import Location
-from nextclick.training.checkpoints import Checkpoint, Tensors
-from nextclick.training.courses import batch_size_for
-from nextclick.training.loop import Course, Run, fit
-from nextclick.training.next_item import next_item_learner
+from nextclick.training.checkpoints import Tensors
+from nextclick.training.loop import Diverged
 from nextclick.training.reservoir import RESERVOIR, Reservoir
-from nextclick.training.team import Team
-from nextclick_models.contract import Model, Size
-from nextclick_models.neural import NeuralModel
+from nextclick.training.updates import train_on_examples
+from nextclick_models.contract import Size
 from nextclick_models.registry import model_type
-from nextclick_models.sessions import Arrays, Bools, Ints, Prefixes, Sessions
+from nextclick_models.sessions import Bools, Ints, Prefixes
 
 MOMENTS = "optimiser.safetensors"
 _MIN_WINDOW = 256
@@ -82,19 +78,19 @@ def _learned(
     novel = (sessions.per_session(sessions.items >= len(old.items)) > 0) | (sessions.users >= len(old.users))
     examples = sessions.example_counts
     held_out = _latest(examples * ~novel, min(_CHECKED_EXAMPLES, _HELD_OUT_SHARE * examples.sum()))
-    taken = sessions[~held_out]
+    counted = sessions[~held_out]
 
     model = type(old.model)(old.model.settings)
-    model.restore(old.model.state_dict())
+    model.restore(old.model.state_dict(), users=len(old.users))
     model.grow(Size(len(items), len(users)))
-    _count(model, taken)
+    model.count(counted)
     draw = math.ceil(options.reservoir_draw * examples.sum())
     drawn = state.reservoir.sample(draw + _CHECKED_EXAMPLES, random)
     checked = min(_CHECKED_EXAMPLES, len(drawn) // 4)
     moments = state.moments
-    if isinstance(model, NeuralModel):
-        model.place_new_items(taken, len(old.items))
-        new, remembered = taken.examples(), drawn[checked : checked + draw].encoded(items, users)
+    if model.updates_by_gradient:
+        model.place_new_items(counted, len(old.items))
+        new, remembered = counted.examples(), drawn[checked : checked + draw].encoded(items, users)
         prefixes, targets = Prefixes.join([new[0], remembered[0]]), np.r_[new[1], remembered[1]]
         window = choose_window(
             strategy,
@@ -104,14 +100,19 @@ def _learned(
             random,
         )
         if len(window):
-            moments = _train(model, prefixes[window], targets[window], state, random)
+            try:
+                moments = train_on_examples(
+                    model, prefixes[window], targets[window], moments, state.reservoir.seen, random
+                )
+            except Diverged as error:
+                raise Rejection("the loss is not finite") from error
     require_finite(model)
     model.reindex()
 
     history = drawn[:checked].encoded(old.items, old.users)
     require_no_worse(old.model, model, *sessions[held_out].examples(), RECENT_TOLERANCE, "held-out recent clicks")
     require_no_worse(old.model, model, *history, HISTORY_TOLERANCE, "clicks from the reservoir")
-    _count(model, sessions[held_out])
+    model.count(sessions[held_out])
     changes = {"clock": float(sessions.clock[-1]), "test": None, "epochs": [], "seconds": 0, "held_back": None}
     card = old.card.model_copy(update=changes)
     item_table = old.item_table if items is old.items else old.item_table.renumbered(items.ids)
@@ -120,35 +121,3 @@ def _learned(
 
 def _latest(examples: Ints, total: float) -> Bools:
     return (examples > 0) & (np.cumsum(examples[::-1])[::-1] <= total)
-
-
-def _count(model: Model, sessions: Sessions) -> None:
-    if len(sessions):
-        model.absorb(model.summariser()(sessions))
-    model.eval()
-
-
-def _train(model: NeuralModel, prefixes: Prefixes, targets: Ints, state: State, random: np.random.Generator) -> Tensors:
-    """Returns the optimiser's moments. A batch that is smaller than those of training counts for as much less."""
-    settings, collate = model.settings, model.collator()
-    full_batch, epochs = batch_size_for(settings, state.reservoir.seen), settings.update_epochs
-    steps, prefixes = -(-len(targets) // full_batch), prefixes.latest(settings.max_clicks)
-
-    def batches(first_epoch: int) -> Iterator[Arrays]:
-        for _ in range(first_epoch, epochs):
-            for rows in np.array_split(random.permutation(len(targets)), steps):
-                yield collate(prefixes[rows]) | {"targets": targets[rows]}
-
-    learner = next_item_learner(model, Team(), from_scratch=False)
-    learner.discount(len(targets) / steps / full_batch)
-    moments = {name: value.clone() for name, value in state.moments.items()}
-    run = Run(model, int(random.integers(2**32)), state=Checkpoint(moments=moments))
-    try:
-        fit(
-            run,
-            learner,
-            Course("update", [steps] * epochs, [len(targets)] * epochs, batches, rate=settings.update_rate),
-        )
-    except UserError as error:
-        raise Rejection("the loss is not finite") from error
-    return learner.moments()

@@ -129,7 +129,7 @@ def load(folder: PathLike, version: int | None = None) -> Recommender:
             item_table = ItemTable.read(files / ITEMS)
             users = Vocabulary(read_parquet(files / USERS)[0].to_pylist())
             model = kind(kind.settings_type.model_validate(card.settings))
-            model.restore(load_file(files / WEIGHTS))
+            model.restore(load_file(files / WEIGHTS), users=len(users))
     except (OSError, RuntimeError, SafetensorError, ValidationError, pa.ArrowInvalid) as error:
         raise_if_transient(error, path)
         raise UserError(f"{path} is damaged: {error}") from error
