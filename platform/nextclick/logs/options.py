@@ -47,6 +47,11 @@ class LogOptions(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=T
     events: tuple[str, ...] = Field(
         (), description="Event types or kinds that count as clicks, with commas. Default: view,cart,purchase."
     )
+    clean: bool | None = Field(
+        None,
+        description="Leave out repeated events, reloads and crawlers. "
+        "Default: yes, except with a preset, without times, and in a --test log.",
+    )
     session_gap: timedelta = Field(
         DEFAULT_GAP,
         gt=timedelta(0),
