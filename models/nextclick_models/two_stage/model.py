@@ -145,7 +145,7 @@ class TwoStage(NeuralModel[TwoStageSettings]):
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
         heads, head_scores = self._rerank(prefixes)
-        ceiling = self.settings.cosine_scale + 1
+        ceiling = self.settings.cosine_scale + 1  # above any score of stage one, so the rest follow the whole head
         scores = super().scores(prefixes, among)
         scores += head_scores.min(1, keepdims=True) - ceiling
         items = np.arange(self.item_count) if among is None else among

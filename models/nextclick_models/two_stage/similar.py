@@ -1,4 +1,8 @@
-"""Each item's nearest vectors, found without comparing all pairs."""
+"""Each item's nearest vectors, found without comparing all pairs.
+
+Every item is a query, so a cell is scored for all its searchers in one matrix product. The indexes of faiss and usearch
+answer query by query, which is slower here, and each of those libraries loads an OpenMP runtime beside PyTorch's.
+"""
 
 import math
 

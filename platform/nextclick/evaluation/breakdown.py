@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,10 @@ class Grouping(NamedTuple):
     names: tuple[str, ...] = ()
 
     def labels(self) -> list[str]:
-        spans = zip(self.bounds, [*self.bounds[1:], None], strict=True)
-        return list(self.names) or [
-            f"{a}+" if b is None else f"{a}" if b == a + 1 else f"{a}–{b - 1}" for a, b in spans
-        ]
+        if self.names:
+            return list(self.names)
+        spans = [str(a) if b == a + 1 else f"{a}–{b - 1}" for a, b in pairwise(self.bounds)]
+        return [*spans, f"{self.bounds[-1]}+"]
 
 
 RESAMPLED = Grouping("resampled")  # sessions are dealt into buckets, so that the bootstrap's cost is fixed

@@ -30,7 +30,8 @@ from nextclick_models.registry import model_type
 from nextclick_models.training.workers import WorkerGroup
 
 _VALIDATION_EXAMPLES = 20_000  # scored after each epoch
-_VALIDATION_SCORES = 5 * 10**9  # with a large catalogue fewer are, down to a quarter
+_VALIDATION_SCORES = 5 * 10**9  # with a large catalogue fewer are
+_MIN_VALIDATION_EXAMPLES = 5_000
 _TRIAL_EXAMPLES = 200_000
 
 # Hashed into each epoch's seed. Other keys would give other models for the same `--seed`.
@@ -168,7 +169,7 @@ class Training:
             fit(self.run, spec, phase)
 
     def _validate(self, model: Model) -> float:
-        examples = max(_VALIDATION_EXAMPLES // 4, min(_VALIDATION_EXAMPLES, _VALIDATION_SCORES // model.item_count))
+        examples = max(_MIN_VALIDATION_EXAMPLES, min(_VALIDATION_EXAMPLES, _VALIDATION_SCORES // model.item_count))
         return self._score(model, self._evaluation_set("train", "validation", examples)).metrics(CUTOFFS)["NDCG@20"]
 
     def _test(self) -> None:

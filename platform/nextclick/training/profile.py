@@ -20,5 +20,7 @@ def profile(dataset: Dataset) -> Profile:
 
     # Stopping short of the ends keeps stray timestamps out. Coarse times, such as dates, may need the wider span.
     end = clock_at(1 - _RECENT_SHARE / 2)
-    span = end - clock_at(1 - _RECENT_SHARE * 1.5) or (end - clock_at(_RECENT_SHARE)) * _RECENT_SHARE
+    span = end - clock_at(1 - _RECENT_SHARE * 1.5)
+    if span == 0:
+        span = (end - clock_at(_RECENT_SHARE)) * _RECENT_SHARE
     return Profile(train.examples, float(np.float32(span)) or 1.0, dataset.manifest.unordered)
