@@ -97,9 +97,6 @@ class Model(nn.Module, Generic[S]):
         items, clicks = (torch.tensor(summary[key], device=self.device) for key in ("items", "clicks"))
         self.clicks.index_add_(0, items, clicks)
 
-    def absorb(self, summary: Arrays) -> None:
-        self.add_counts(summary)
-
     def count(self, sessions: Sessions) -> None:
         """Summarise and add further sessions in this process."""
         if len(sessions):

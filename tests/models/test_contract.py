@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from nextclick.items.table import ItemTable
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Query
 from nextclick.recommender.scoring import rank
@@ -124,7 +125,8 @@ def test_each_query_of_a_batch_has_its_own_filters_and_only_available_items(mode
         (4, False, (), []),
     ]
     queries = [Query(session, None, *own) for session in [SESSIONS[1], []] for own in filters]
-    for query, found in zip(queries, model.answer(queries, available), strict=True):
+    stocked = model.with_catalogue(ItemTable.from_fields({"item_id": model.items.ids, "available": available.tolist()}))
+    for query, found in zip(queries, stocked.answer(queries), strict=True):
         banned = {*query.exclude, *(query.items if query.exclude_seen else []), *np.array(model.items.ids)[~available]}
         allowed = set(model.items.ids if query.candidates is None else query.candidates) - banned
         assert_same(found, [pair for pair in model.recommend(query.items, CYCLE) if pair.item_id in allowed][: query.k])

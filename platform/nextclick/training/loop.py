@@ -16,7 +16,7 @@ from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.devices import on_device
 from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick_models.contract import Model
-from nextclick_models.training.spec import Loader, TrainSpec
+from nextclick_models.training.spec import TrainSpec
 from nextclick_models.training.workers import WorkerGroup
 
 _REPORTS_IN_EPOCH = 50
@@ -48,8 +48,6 @@ def fit(run: Run, spec: TrainSpec, phase: str, seed_key: str | None = None) -> N
 
     Each epoch's seed comes from `seed_key`, or else from the phase's name.
     """
-    if isinstance(phase, tuple):
-        spec, phase = TrainSpec(spec, phase[0], rate=phase[1]), "update"
     model, workers, state, trainer = run.model, run.workers, run.state, spec.trainer
     scores = [epoch.validation for epoch in state.record.epochs if epoch.phase == phase]
     trainer.restore_moments(state.moments)
@@ -95,10 +93,6 @@ def fit(run: Run, spec: TrainSpec, phase: str, seed_key: str | None = None) -> N
         weights[name].copy_(value)
     state.moments, state.best = {}, {}
     model.eval()
-
-
-def Course(name, steps, examples, batches, rate):
-    return Loader(steps, examples, batches), rate
 
 
 def _rate_at(spec: TrainSpec, epoch: int, step: int) -> float:
