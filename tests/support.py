@@ -9,9 +9,20 @@ import numpy as np
 import pandas as pd
 import psutil
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from nextclick.datasets.folder import ITEMS, MANIFEST, PERIODS, USERS, Dataset, DatasetManifest, Period, Shard
+from nextclick.datasets.choices import choose
+from nextclick.datasets.cuts import SHARD_CLICKS, Cuts
+from nextclick.datasets.cutting import cut_logs
+from nextclick.datasets.destination import commit, draft_of
+from nextclick.datasets.executor import Executor
+from nextclick.datasets.folder import PERIODS, Dataset
+from nextclick.datasets.ledger import Ledger
+from nextclick.datasets.log_sessions import LogSessions
+from nextclick.datasets.options import SplitOptions
+from nextclick.datasets.writing import CutLog, write_files
+from nextclick.logs.options import DEFAULT_GAP, LogOptions
+from nextclick.logs.sessionise import SECOND, sessionise
+from nextclick.logs.sources import open_log
 from nextclick.recommender.folder import load
 from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
@@ -33,35 +44,43 @@ def sku(number):
 
 
 def write_dataset(path, sessions, users=None, times=None, shard_sessions=250):
-    """The first 80% of the sessions train, and validation and test get 10% each. `times` are in seconds."""
-    path.mkdir(parents=True)
-    item_numbers, user_numbers, periods = {}, {}, {}
+    """The first 80% of the sessions train, and validation and test get 10% each. Nothing is cleaned.
+
+    `times` has a number of seconds for each session, and must not fall.
+    """
+    lengths = [len(session) for session in sessions]
+    events = {
+        "session": pa.array(np.repeat(np.arange(len(sessions)), lengths)).cast(pa.string()),
+        "user": pa.array(np.repeat(users or [None] * len(sessions), lengths), pa.string()),
+        "item": [item for session in sessions for item in session],
+        "order": np.arange(sum(lengths)),
+    }
+    if times is not None:
+        events["time"] = np.repeat([int(time * SECOND) for time in times], lengths)
+    table = sessionise(pa.table(events), DEFAULT_GAP)
     bounds = [0, len(sessions) * 8 // 10, len(sessions) * 9 // 10, len(sessions)]
-    for name, start, stop in zip(PERIODS, bounds, bounds[1:], strict=False):
-        shards = []
-        for first in range(start, stop, shard_sessions):
-            rows = range(first, min(stop, first + shard_sessions))
-            items = [[item_numbers.setdefault(item, len(item_numbers)) for item in sessions[row]] for row in rows]
-            owners = [user_numbers.setdefault(users[row], len(user_numbers)) if users else -1 for row in rows]
-            columns = {"items": items, "user": owners}
-            if times is not None:
-                columns["times"] = [[int(times[row] * 1e9)] * len(sessions[row]) for row in rows]
-            pq.write_table(pa.table(columns), path / f"{first}.parquet")
-            clicks = sum(map(len, items))
-            shards.append(Shard(file=f"{first}.parquet", first_session=first, sessions=len(rows), clicks=clicks))
-        periods[name] = Period(shards=shards, items=len(item_numbers), users=len(user_numbers), fingerprint=name)
-    pq.write_table(pa.table({"item_id": pa.array(list(item_numbers), pa.string())}), path / ITEMS)
-    pq.write_table(pa.table({"user_id": pa.array(list(user_numbers), pa.string())}), path / USERS)
-    manifest = DatasetManifest(
-        fingerprint="made-up",
-        has_times=times is not None,
-        test_is_separate=False,
-        options={},
-        steps=[],
-        periods=periods,
-    )
-    (path / MANIFEST).write_text(manifest.model_dump_json())
+    periods = {
+        first: name
+        for name, start, stop in zip(PERIODS, bounds, bounds[1:], strict=False)
+        for first in range(start, stop, shard_sessions)
+    }
+    cuts = Cuts.at(table.take(np.array(list(periods)[1:], np.int64)), list(periods.values()))
+    log = CutLog(LogSessions("The log", Executor(), [table], sum(lengths)), cuts)
+    with draft_of(path) as draft:
+        manifest = write_files([log], draft, Ledger(sum(lengths)), LogOptions(), SplitOptions())
+        commit(path, manifest)
     return Dataset.open(path)
+
+
+def prepare_in_process(source, out, test=None, shard_clicks=SHARD_CLICKS, **options):
+    """As `nextclick.prepare` does, without Ray."""
+    of_split = {name: options.pop(name) for name in SplitOptions.model_fields.keys() & options}
+    log, split = choose(source, test, LogOptions(**options), SplitOptions(**of_split))
+    opened, ledger = [None if own is None else open_log(own, log) for own in (source, test)], Ledger()
+    logs = cut_logs(Executor(), *opened, split, ledger, shard_clicks)
+    with draft_of(out) as draft:
+        commit(out, write_files(logs, draft, ledger, log, split, test is not None))
+    return Dataset.open(out)
 
 
 def frame_of(sessions):

@@ -26,9 +26,9 @@ def random_log(clicks=1500, seed=0):
             "session": [f"s{number}" for number in session],
             "user": [f"u{number // 3}" if number % 5 else None for number in session],
             "item": [f"{number:03d}" for number in random.integers(session // 2 + 1)],
-            "time": session // 40 + random.integers(3, size=clicks),
+            "time": 60 * (session // 40 + random.integers(3, size=clicks)),
         }
-    )
+    ).drop_duplicates(["session", "item", "time"])
 
 
 def sessions_by_end(log):
@@ -74,7 +74,7 @@ def test_ids_are_numbered_and_counted_by_period(dataset):
         clicks = [item for session in stored(dataset, name) for item in session]
         seen += sorted(set(clicks) - set(seen))
         assert ids[: dataset.manifest.periods[name].items] == seen
-        assert pq.read_table(dataset.files / "items.parquet")[name].to_pylist()[: len(seen)] == [
+        assert pq.read_table(dataset.files / "item_clicks.parquet")[name].to_pylist()[: len(seen)] == [
             clicks.count(item) for item in seen
         ]
 
@@ -135,8 +135,9 @@ def test_steps_account_for_every_row_and_rare_items_leave_only_training(tmp_path
     assert "line 11: no item" in caplog.text
 
 
-def test_a_crawler_and_equal_times(tmp_path):
-    dataset = run(frame_of(["ab", "c" * 100_000, "ba", "aa"]).assign(time=7), tmp_path / "out", shard_clicks=15_000)
+def test_a_session_longer_than_a_shard_and_equal_times_without_cleaning(tmp_path):
+    log = frame_of(["ab", "c" * 100_000, "ba", "aa"]).assign(time=7)
+    dataset = run(log, tmp_path / "out", shard_clicks=15_000, log=LogOptions(clean=False))
     assert [list(map(len, stored(dataset, name))) for name in PERIODS] == [[2, 100_000], [2], [2]]
 
 

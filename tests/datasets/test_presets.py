@@ -10,8 +10,10 @@ import pytest
 import nextclick
 from nextclick.datasets.choices import choose
 from nextclick.datasets.folder import PERIODS
+from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare
 from nextclick.errors import UserError
+from nextclick.logs.options import LogOptions
 from support import frame_of, stored
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -49,7 +51,7 @@ def top(sessions, count):
 
 
 def assert_prepares(path, train, test, **options):
-    log, split = choose(path, None, options)
+    log, split = choose(path, None, LogOptions(), SplitOptions(**options))
     dataset = prepare(path, path.with_name("out"), log=log, split=split, shard_clicks=1500)
     found = [stored(dataset, "train") + stored(dataset, "validation"), stored(dataset, "test")]
     assert found == [[[item for _, item in session] for session in part] for part in (train, test)]

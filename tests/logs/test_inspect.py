@@ -49,7 +49,7 @@ def test_options_reach_the_reader(tmp_path):
 @pytest.mark.parametrize("option", ["--session-gap", "--max-bad-share", "--format", "--time-format", "--delimiter"])
 def test_a_wrong_value_names_its_option(option, tmp_path):
     with pytest.raises(UserError, match=f"^{option}: "):
-        run(write(tmp_path, LOG), option, "soon")
+        run(write(tmp_path, LOG), option, "sooner")
 
 
 def test_neither_ray_nor_torch_is_imported(tmp_path):

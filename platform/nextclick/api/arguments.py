@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from nextclick.api.preparing import log_and_split
 from nextclick.datasets.choices import already_prepared, choose
 from nextclick.datasets.folder import ITEMS, Dataset
 from nextclick.datasets.options import SplitOptions
@@ -25,8 +26,12 @@ MAX_WORKERS = 1024
 def plan_dataset(source: Source, test: Source | None, options: Mapping[str, Any], models: Sequence[str]) -> Obtain:
     """Checks what it can without Ray. The result gives the dataset, which it prepares in a folder if it has to."""
     ordered = [name for name in models if not model_type(name).takes_unordered]
-    dataset = already_prepared(source, test, options)
-    log, split = (LogOptions(), SplitOptions()) if dataset else choose(source, test, options, not ordered)
+    dataset = already_prepared(source)
+    if dataset and (given := [*options] if test is None else [*options, "test"]):
+        raise UserError(f"{source} is already prepared, so {', '.join(given)} would have no effect. Prepare it again.")
+    log, split = (
+        (LogOptions(), SplitOptions()) if dataset else choose(source, test, *log_and_split(options), not ordered)
+    )
     if ordered and (dataset.manifest.unordered if dataset else split.unordered):
         able = [name for name in MODELS if model_type(name).takes_unordered]
         raise UserError(f"{ordered[0]} needs sessions, and this data is unordered. Choose from {', '.join(able)}.")

@@ -38,7 +38,7 @@ def evaluate(
     recommender = load(folder)
     cutoffs = sorted({require_range("k", cutoff, 1, 2**31) for cutoff in k or CUTOFFS})
     require_workers(workers)
-    period: PeriodName = "test" if already_prepared(source, None, options) else "train"
+    period: PeriodName = "test" if already_prepared(source) else "train"
     whole = {"validation_share": 0, "test_share": 0, "unordered": recommender.card.unordered}
     obtain = plan_dataset(source, None, {} if period == "test" else options | whole, [recommender.card.model])
     with ray_session(address, min_cpus=workers), ExitStack() as stack:

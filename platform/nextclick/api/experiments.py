@@ -93,7 +93,7 @@ def replay(
     require_range("seeds", seeds, 1, 100)
     chosen = _strategies(strategies)
     of_update = parsed(UpdateOptions, {name: options.pop(name) for name in UpdateOptions.model_fields.keys() & options})
-    if not already_prepared(source, None, options):
+    if not already_prepared(source):
         options = {"test_share": 0.4, "validation_share": 0.05} | options
     obtain = plan_dataset(source, None, options, [entry.model])
     with (

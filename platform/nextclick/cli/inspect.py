@@ -10,7 +10,7 @@ from nextclick.cli.log_options import with_options
 from nextclick.logs.options import LogOptions
 
 if TYPE_CHECKING:
-    from nextclick.logs.summary import Summary
+    from nextclick.datasets.inspection import Summary
 
 SHOWN_SOURCES = 5
 SHOWN_ITEMS = 15
@@ -24,16 +24,16 @@ def inspect(
     max_rows: Annotated[int, typer.Option(min=1, help="Stop reading after about this many rows.")] = 5_000_000,
 ) -> None:
     """Show how a log is read, what it looks like, and its first sessions."""
+    from nextclick.datasets.inspection import summarise
     from nextclick.logs.sources import open_log
-    from nextclick.logs.summary import summarise
 
     opened = open_log(logs, log)
-    summary, tally = summarise(opened, max_rows)
+    summary, counts = summarise(opened, max_rows)
     if as_json:
         typer.echo(summary.model_dump_json(indent=2))
     else:
         typer.echo("\n".join(f"{label:<13}{text}" for label, text in (*_reading(summary), *_shape(summary))))
-    tally.check(opened.name, log)
+    counts.check(opened.name, log)
 
 
 def _reading(summary: "Summary") -> Iterator[tuple[str, str]]:
@@ -47,8 +47,8 @@ def _reading(summary: "Summary") -> Iterator[tuple[str, str]]:
         yield "Note", "these figures cover only the first rows; raise --max-rows for more"
     yield "Clicks", f"{summary.clicks:,}"
     if summary.event_types:
-        types = ", ".join(f"{count:,} {name}" for name, count in summary.event_types.items())
-        yield "Events", f"{types} ({summary.other_events:,} left out by --events)"
+        yield "Events", _listed(summary.event_types)
+        yield "Kinds", _listed(summary.kinds)
     yield "Bad rows", f"{summary.rejected_rows:,}"
     yield from (("", example) for example in summary.first_rejected)
 
@@ -56,15 +56,23 @@ def _reading(summary: "Summary") -> Iterator[tuple[str, str]]:
 def _shape(summary: "Summary") -> Iterator[tuple[str, str]]:
     if not summary.clicks:
         return
+    for number, note in enumerate(summary.notes):
+        yield "" if number else "Cleaning", note
     yield "Sessions", f"{summary.sessions:,}, from {summary.sessions_from}; {summary.one_click_sessions:,} of one click"
     yield "Lengths", ", ".join(f"{name} {value:,g}" for name, value in summary.session_length.items())
     yield "Examples", f"{summary.examples:,}" if summary.examples else "none: no session has a second click to learn"
     yield "Items", f"{summary.items:,}"
-    yield "Users", f"{summary.users:,}; {summary.anonymous_clicks / summary.clicks:.1%} of clicks have none"
-    yield "Repeats", f"{summary.repeat_clicks / summary.clicks:.1%} of clicks return to an item of their session"
+    if summary.visitors:
+        yield "Visitors", f"{summary.visitors:,}"
+    yield "Users", f"{summary.users:,}; {summary.anonymous_clicks / summary.used_clicks:.1%} of clicks have none"
+    yield "Repeats", f"{summary.repeat_clicks / summary.used_clicks:.1%} of clicks return to an item of their session"
     if summary.first_time and summary.last_time:
         yield "Time span", f"{summary.first_time:%Y-%m-%d %H:%M:%S} to {summary.last_time:%Y-%m-%d %H:%M:%S} UTC"
-        yield "Equal times", f"{summary.equal_times / summary.clicks:.1%} of clicks, which keep file order"
+        yield "Equal times", f"{summary.equal_times / summary.used_clicks:.1%} of clicks"
     for number, items in enumerate(summary.preview):
-        more = f" ... ({len(items):,} clicks)" * (len(items) > SHOWN_ITEMS)
+        more = f" ... ({len(items):,} clicks)" if len(items) > SHOWN_ITEMS else ""
         yield "" if number else "Earliest", " > ".join(items[:SHOWN_ITEMS]) + more
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())

@@ -1,5 +1,6 @@
 """Shards -> shuffled training batches. A plan depends on its seed alone, and needs only the manifest."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -11,6 +12,7 @@ from nextclick.datasets.folder import Dataset, Shard
 from nextclick_models.sessions import Arrays, Ints, Prefixes
 
 _SLICE_EXAMPLES = 1 << 15
+_MIN_SLICES = 4  # so that a small period can be mixed with a share of an earlier one
 _SLICES_IN_POOL = 8
 
 Work = TypeVar("Work")
@@ -53,13 +55,13 @@ def plan_epoch(
     """Every example of `shards` once, and about `replay` random examples of `earlier` for each."""
     random = np.random.default_rng(seed)
     examples = sum(shard.examples for shard in shards)
-    size = min(_SLICE_EXAMPLES, -(-examples // 4))
+    size = min(_SLICE_EXAMPLES, math.ceil(examples / _MIN_SLICES))
     slices, older = _slices(shards, size), _slices(earlier, size)
     slices += [older[index] for index in random.permutation(len(older))[: round(replay * examples / size)]]
     pools = []
-    for members in np.array_split(random.permutation(len(slices)), -(-len(slices) // _SLICES_IN_POOL)):
+    for members in np.array_split(random.permutation(len(slices)), math.ceil(len(slices) / _SLICES_IN_POOL)):
         pool = Pool([slices[index] for index in sorted(members)], 0, seed)
-        pools.append(pool._replace(steps=-(-pool.examples // batch_size)))
+        pools.append(pool._replace(steps=math.ceil(pool.examples / batch_size)))
     return pools
 
 
@@ -97,14 +99,14 @@ def worker_share(batch: Ints, rank: int, workers: int) -> Ints:
 
 
 def _slices(shards: Sequence[Shard], size: int) -> list[Slice]:
-    return [
-        Slice(shard, start, stop)
-        for shard in shards
-        for start, stop in pairwise(np.linspace(0, shard.examples, 1 - (-shard.examples // size), dtype=int).tolist())
-    ]
+    slices = []
+    for shard in shards:
+        bounds = np.linspace(0, shard.examples, math.ceil(shard.examples / size) + 1, dtype=int).tolist()
+        slices += [Slice(shard, start, stop) for start, stop in pairwise(bounds)]
+    return slices
 
 
 def _shuffled(count: int, run_length: int, seed: int) -> Ints:
-    runs = np.random.default_rng(seed).permutation(-(-count // run_length))
+    runs = np.random.default_rng(seed).permutation(math.ceil(count / run_length))
     order = (runs[:, None] * run_length + np.arange(run_length)).ravel()
     return order[order < count]

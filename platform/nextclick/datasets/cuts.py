@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.datasets.blocks import summaries
 from nextclick.datasets.folder import PeriodName
 from nextclick.datasets.hashing import hash_numbers
-from nextclick.datasets.sessions import LogSessions
+from nextclick.datasets.ledger import counted
+from nextclick.datasets.log_sessions import LogSessions
 from nextclick.errors import UserError
 from nextclick.logs.sessionise import by_end
 from nextclick_models.sessions import Ints
@@ -51,10 +51,10 @@ def find_cuts(sessions: LogSessions, first: PeriodName, later: dict[PeriodName, 
 
     sizes = {period: max(1, round(share * len(usable))) for period, share in later.items() if share}
     if sizes and len(usable) <= len(sizes):
-        found = f"only {len(usable)}" if rate == 1 and len(usable) else "no" if rate == 1 else "almost no"
+        found = f"only {counted(len(usable), 'session')}" if len(usable) else "no sessions"
         raise UserError(
-            f"{sessions.name} has {found} session{'s' * (len(usable) != 1)} of two or more clicks, and each of "
-            f"{', '.join([first, *sizes])} needs one. `nextclick inspect` shows how the log is read."
+            f"{sessions.name} has {found if rate == 1 else 'almost no sessions'} of two or more clicks, and each of "
+            f"{', '.join([first, *sizes])} needs one. `nextclick inspect` shows how the log is read and cleaned."
         )
     while sizes and sum(sizes.values()) >= len(usable):  # rounding took the first period's last session
         sizes[max(sizes, key=sizes.__getitem__)] -= 1
@@ -77,14 +77,14 @@ def exact_cut(sessions: LogSessions, weigh: Callable[[pa.Table], Ints], share: f
     """
     sample, _ = _sample(sessions)
     brackets = Cuts.at(sample[:: len(sample) // _BRACKETS + 1], [])
-    weights = np.sum(list(summaries(sessions.blocks, partial(_weigh_brackets, brackets, weigh))), axis=0)
+    weights = np.sum(list(sessions.summaries(partial(_weigh_brackets, brackets, weigh))), axis=0)
     from_the_end = np.cumsum(weights[::-1])
     if not from_the_end[-1]:
         raise UserError(f"{sessions.name} has no session of two or more clicks.")
     wanted = max(1, int(share * from_the_end[-1]))
     passed = int(np.searchsorted(from_the_end, wanted))
     bracket = len(weights) - 1 - passed
-    ends = pa.concat_tables(summaries(sessions.blocks, partial(_ends_in_bracket, brackets, bracket, weigh)))
+    ends = pa.concat_tables(sessions.summaries(partial(_ends_in_bracket, brackets, bracket, weigh)))
     ends = ends.take(by_end(ends)[::-1])
     reached = from_the_end[passed] - weights[bracket] + np.cumsum(ends["weight"].to_numpy())
     return Cuts.at(ends.slice(int(np.searchsorted(reached, wanted)), 1), [])
@@ -102,7 +102,7 @@ def _ends_in_bracket(brackets: Cuts, bracket: int, weigh: Callable[[pa.Table], I
 def _sample(sessions: LogSessions) -> tuple[pa.Table, float]:
     """Some sessions' ends, in order, and the rate at which they were drawn."""
     rate = min(1.0, SAMPLED_CLICKS / sessions.clicks)
-    sample = pa.concat_tables(summaries(sessions.blocks, partial(_sample_ends, rate)))
+    sample = pa.concat_tables(sessions.summaries(partial(_sample_ends, rate)))
     return sample.take(by_end(sample)), rate
 
 

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from uuid import uuid4
 
-from nextclick.datasets.folder import MANIFEST, Dataset
-from nextclick.storage.files import writing_to
+from nextclick.datasets.folder import MANIFEST, Dataset, DatasetManifest
+from nextclick.storage.files import write_whole, writing_to
 from nextclick.storage.folders import claimed, remove_tree
+from nextclick.storage.locks import HeldLock
 from nextclick.storage.paths import Location
 
 _FILES = "files-"
 
 
-def claim(out: Location) -> AbstractContextManager[None]:
+def claim(out: Location) -> AbstractContextManager[HeldLock]:
     return claimed(out, "prepared dataset", MANIFEST, _FILES + "[0-9a-f]{8}")
 
 
@@ -28,6 +29,10 @@ def draft_of(out: Location) -> Iterator[Location]:
     finally:
         for folder in {*out.glob(_FILES + "[0-9a-f]" * 8)} - {_committed(out)}:
             remove_tree(folder)
+
+
+def commit(out: Location, manifest: DatasetManifest) -> None:
+    write_whole(out / MANIFEST, manifest.model_dump_json(indent=2).encode())
 
 
 def _committed(out: Location) -> Location | None:

@@ -1,23 +1,27 @@
 """A prepared dataset on disk: its manifest, and reading it back without Ray."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
+from nextclick.datasets.ledger import Step, account_of
 from nextclick.errors import UserError
+from nextclick.items.table import ItemTable
+from nextclick.logs.sessionise import CLICK_LISTS, SECOND
 from nextclick.storage.files import read_parquet
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location
 from nextclick_models.clicks import Clicks
 from nextclick_models.sessions import Sessions, offsets_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "dataset.json"
-ITEMS = "items.parquet"  # item_id, then one column of click counts for each period; row i is item i
+ITEMS = "items.parquet"  # an ItemTable
+ITEM_CLICKS = "item_clicks.parquet"  # a column for each period; row i is item i
 USERS = "users.parquet"  # user_id; row i is user i
 
 PeriodName = Literal["train", "validation", "test"]
@@ -27,14 +31,15 @@ PERIODS: tuple[PeriodName, ...] = ("train", "validation", "test")
 class Shard(BaseModel, frozen=True):
     """A Parquet file of consecutive sessions, one a row, in the order in which they ended.
 
-    Columns: session_id string, user int32 (-1 for none), items list<int32>, and times list<int64> in Unix
-    nanoseconds where the log has times.
+    Columns: session_id; source_id, where the log spelled the id otherwise; user, -1 for none; and a list for each click
+    column that the log has: items, times in Unix nanoseconds, kinds, values.
     """
 
     file: str
     first_session: int  # how many sessions of the dataset come before this shard's
     sessions: int
     clicks: int
+    click_columns: tuple[str, ...] = ("item",)
 
     @property
     def examples(self) -> int:
@@ -45,19 +50,13 @@ class Period(BaseModel, frozen=True):
     """Ids are numbered by the period that first has them, so each period's vocabulary extends the one before."""
 
     shards: list[Shard]
-    items: int  # vocabulary sizes once this period is taken in
+    items: int  # vocabulary sizes by the end of this period
     users: int
     fingerprint: str
 
     @property
     def examples(self) -> int:
         return sum(shard.examples for shard in self.shards)
-
-
-class Step(BaseModel, frozen=True):
-    name: str
-    dropped_rows: int
-    remaining_rows: int
 
 
 class DatasetManifest(BaseModel, frozen=True):
@@ -69,13 +68,25 @@ class DatasetManifest(BaseModel, frozen=True):
     test_is_separate: bool  # the test period is a log of its own, never to be learned from
     options: dict[str, object]
     steps: list[Step]
+    remarks: list[str] = []  # on reading and cleaning
+    catalogue_lines: list[str] = []  # on how the catalogue was read
     periods: dict[PeriodName, Period]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, fields: Any) -> Any:
+        """Format 1's shards have items, and times if the log has them. Its files read as they are."""
+        if isinstance(fields, dict) and fields.get("format_version") == 1 and fields.get("has_times"):
+            for period in fields.get("periods", {}).values():
+                period["shards"] = [shard | {"click_columns": ("item", "time")} for shard in period.get("shards", [])]
+        return fields
 
 
 @dataclass(frozen=True)
 class Dataset:
     path: Location
     manifest: DatasetManifest
+    other_items: Location | None = None  # an item table to use in place of the stored one
 
     @staticmethod
     def exists(path: Location) -> bool:
@@ -97,23 +108,41 @@ class Dataset:
         examples = ", ".join(f"{self.examples(name):,} {name}" for name in PERIODS)
         return f"{periods['test'].items:,} items; examples: {examples}; fingerprint {self.manifest.fingerprint}"
 
+    def notes(self) -> list[str]:
+        """A few lines on what was used, what was left out, and why."""
+        sessions = sum(shard.sessions for period in self.manifest.periods.values() for shard in period.shards)
+        return account_of(self.manifest.steps, sessions, self.manifest.remarks) + self.manifest.catalogue_lines
+
     @property
     def files(self) -> Location:
         return self.path / self.manifest.files
 
+    def items(self) -> ItemTable:
+        """The clicked items by their numbers, then those that only the catalogue lists."""
+        return ItemTable.read(self.other_items or self.files / ITEMS)
+
     def item_ids(self) -> pa.Array:
-        return read_parquet(self.files / ITEMS, ["item_id"])[0].combine_chunks()
+        """Of the clicked items."""
+        ids = read_parquet(self.files / ITEMS, ["item_id"])[0]
+        return ids[: self.manifest.periods["test"].items].combine_chunks()
 
     def user_ids(self) -> pa.Array:
         return read_parquet(self.files / USERS)[0].combine_chunks()
 
+    def session_ids(self, shard: Shard) -> pa.Array:
+        """As the log spelled them. A session that was cut at pauses has its visitor's or user's id."""
+        names = ["session_id"] if self.manifest.format_version == 1 else ["source_id", "session_id"]
+        return pc.coalesce(*read_parquet(self.files / shard.file, names).columns).combine_chunks()
+
     def sessions(self, shard: Shard) -> Sessions:
-        timed = self.manifest.has_times
-        table = read_parquet(self.files / shard.file, ["items", "user", *["times"] * timed])
+        lists = {name: CLICK_LISTS[name] for name in shard.click_columns}
+        table = read_parquet(self.files / shard.file, ["user", *lists.values()])
         offsets = offsets_of(pc.list_value_length(table["items"]).to_numpy())
-        if timed:
-            clock = pc.list_flatten(table["times"]).to_numpy()[offsets[1:] - 1] / 1e9
+        columns = {name: pc.list_flatten(table[list_name]).to_numpy() for name, list_name in lists.items()}
+        columns["item"] = columns["item"].astype(np.int64)
+        if "time" in columns:
+            columns["time"] = columns["time"] / SECOND
+            clock = columns["time"][offsets[1:] - 1]
         else:
             clock = shard.first_session + np.arange(shard.sessions, dtype=float)
-        items = pc.list_flatten(table["items"]).to_numpy().astype(np.int64)
-        return Sessions(Clicks({"item": items}), offsets, table["user"].to_numpy().astype(np.int64), clock)
+        return Sessions(Clicks(columns), offsets, table["user"].to_numpy().astype(np.int64), clock)

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nextclick.logs.cells import Column, as_array
+from nextclick.logs.cells import Column, as_array, as_mask
 from nextclick_models.sessions import Ints, offsets_of, spread
 
 Hashes = NDArray[np.uint64]
 
+NO_KEY = np.uint64(0)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,6 +27,11 @@ def hash_text(text: Column) -> Hashes:
     return hashes[distinct.indices.to_numpy()]
 
 
+def hash_ids(ids: Column) -> Hashes:
+    """NO_KEY for null."""
+    return np.where(as_mask(ids.is_null()), NO_KEY, hash_text(ids))
+
+
 def hash_together(*columns: Ints | Hashes) -> Hashes:
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
@@ -37,10 +43,19 @@ def hash_lists(lists: Column) -> Hashes:
     """Of each list's values, in their order. No list is empty."""
     lengths, values = pc.list_value_length(lists).to_numpy(), pc.list_flatten(lists)
     position, _ = spread(np.zeros(len(lengths), np.int64), lengths)
-    hashes = hash_together(hash_text(values) if pa.types.is_string(values.type) else values.to_numpy(), position)
+    hashes = hash_together(_as_integers(values), position)
     return hash_numbers(np.add.reduceat(hashes, offsets_of(lengths)[:-1]))
 
 
 def fingerprint(*sums: int) -> str:
     """Of sums of hashes, which do not depend on how the rows were divided."""
     return hashlib.sha256(repr([total % 2**64 for total in sums]).encode()).hexdigest()[:16]
+
+
+def _as_integers(values: Column) -> Ints | Hashes:
+    if pa.types.is_string(values.type):
+        return hash_text(values)
+    numbers = values.to_numpy()
+    if pa.types.is_floating(values.type):
+        return np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)  # NaN has many spellings
+    return numbers

@@ -41,10 +41,15 @@ class SplitOptions(BaseModel, frozen=True, extra="forbid"):
     def needs_order(self) -> bool:
         return self.sets_test_aside or self.collapse_repeats or bool(self.first_clicks or self.preset)
 
+    def conflict(self) -> str | None:
+        if self.validation_share + self.test_share >= 1:
+            return "the validation and test shares leave nothing to train on"
+        if self.unordered and self.needs_order:
+            return "--unordered cannot go with an option that needs the order of clicks"
+        return None
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.validation_share + self.test_share >= 1:
-            raise ValueError("the validation and test shares leave nothing to train on")
-        if self.unordered and self.needs_order:
-            raise ValueError("--unordered cannot go with an option that needs the order of clicks")
+        if conflict := self.conflict():
+            raise ValueError(conflict)
         return self

@@ -1,12 +1,14 @@
 """The preprocessing behind published splits, as options."""
 
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from nextclick.datasets.options import Preset
 
 
-class Recipe(NamedTuple):
-    options: dict[str, Any]
+class PresetOptions(NamedTuple):
+    split: dict[str, Any]
+    log: dict[str, Any]
     columns: dict[str, Any]  # of the raw file, for when it has no header
 
 
@@ -18,12 +20,14 @@ _YOOCHOOSE = {"session_column": "1", "time_column": "2", "item_column": "3"}
 _GOWALLA = {"user_column": "1", "time_column": "2", "item_column": "5"}
 _LASTFM = {"user_column": "1", "time_column": "2", "item_column": "3", "max_bad_share": 0.1}  # artist ids may be empty
 
-PRESETS: dict[Preset, Recipe] = {
-    "diginetica": Recipe(_SR_GNN | {"test_days": 7, "whole_days": True}, {}),
-    "yoochoose64": Recipe(_SR_GNN | {"test_days": 1, "latest_fraction": 1 / 64}, _YOOCHOOSE),
-    "yoochoose4": Recipe(_SR_GNN | {"test_days": 1, "latest_fraction": 1 / 4}, _YOOCHOOSE),
-    "gowalla": Recipe(_LESSR | {"session_gap": "24h", "top_items": 30_000}, _GOWALLA),
-    "lastfm": Recipe(_LESSR | {"session_gap": "8h", "top_items": 40_000}, _LASTFM),
-    "gowalla-gag": Recipe(_GAG | {"session_gap": "24h", "top_items": 30_000}, _GOWALLA),
-    "lastfm-gag": Recipe(_GAG | {"session_gap": "8h", "top_items": 10_000}, _LASTFM),
+_DAY_GAP, _NIGHT_GAP = {"session_gap": timedelta(hours=24)}, {"session_gap": timedelta(hours=8)}
+
+PRESETS: dict[Preset, PresetOptions] = {
+    "diginetica": PresetOptions(_SR_GNN | {"test_days": 7, "whole_days": True}, {}, {}),
+    "yoochoose64": PresetOptions(_SR_GNN | {"test_days": 1, "latest_fraction": 1 / 64}, {}, _YOOCHOOSE),
+    "yoochoose4": PresetOptions(_SR_GNN | {"test_days": 1, "latest_fraction": 1 / 4}, {}, _YOOCHOOSE),
+    "gowalla": PresetOptions(_LESSR | {"top_items": 30_000}, _DAY_GAP, _GOWALLA),
+    "lastfm": PresetOptions(_LESSR | {"top_items": 40_000}, _NIGHT_GAP, _LASTFM),
+    "gowalla-gag": PresetOptions(_GAG | {"top_items": 30_000}, _DAY_GAP, _GOWALLA),
+    "lastfm-gag": PresetOptions(_GAG | {"top_items": 10_000}, _NIGHT_GAP, _LASTFM),
 }

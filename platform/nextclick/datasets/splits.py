@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from nextclick.datasets import edits
-from nextclick.datasets.blocks import summaries
 from nextclick.datasets.cuts import exact_cut
-from nextclick.datasets.filters import Ledger, item_clicks, keeping, without_short
+from nextclick.datasets.filters import apply_filter, item_clicks, keeping, without_short
 from nextclick.datasets.folder import PERIODS, PeriodName
+from nextclick.datasets.ledger import Ledger
+from nextclick.datasets.log_sessions import LogSessions
 from nextclick.datasets.options import SplitOptions
-from nextclick.datasets.sessions import LogSessions
 from nextclick.errors import UserError
 from nextclick_models.sessions import Ints
 
@@ -44,17 +44,17 @@ def stretches(main: LogSessions, test: LogSessions | None, options: SplitOptions
         main, test = _divided(main, exact_cut(main, _has_examples, test_share).shard_of)
         validation /= 1 - test_share
     if test and options.known_test_items:
-        test = ledger.apply("test clicks on unknown items", test, keeping(item_clicks(main)))
+        test = apply_filter("test clicks on unknown items", test, keeping(item_clicks(main)), ledger)
         test = without_short(test, options.min_session_clicks, ledger)
     if options.latest_fraction < 1:
         side_of = exact_cut(main, _examples, options.latest_fraction).shard_of
-        main = ledger.apply("early sessions", main, partial(_on_side, side_of, 1))
+        main = apply_filter("early sessions", main, partial(_on_side, side_of, 1), ledger)
     return [Stretch(main, "train", {"validation": validation}), *([Stretch(test, "test", {})] if test else [])]
 
 
 def _by_days(sessions: LogSessions, days: float, whole: bool, ledger: Ledger) -> tuple[LogSessions, LogSessions]:
     unit = _DAY if whole else 1
-    boundary = max(summaries(sessions.blocks, _latest_end)) // unit - round(days * _DAY / unit)
+    boundary = max(sessions.summaries(_latest_end)) // unit - round(days * _DAY / unit)
     before, after = _divided(sessions, partial(_side_of_time, boundary, unit))
     ledger.note("sessions on the boundary", sessions.clicks - before.clicks - after.clicks)
     return before, after
