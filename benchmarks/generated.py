@@ -1,5 +1,6 @@
 """Large made-up logs: Zipf popularity, long-tailed session lengths, repeats, interleaved sessions and one crawler."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +20,18 @@ def write_log(path: Path, clicks: int, items: int, mean_length: float = 6, seed:
     """A CSV file in time order, unless it exists. Every item occurs, given ten clicks for each."""
     if path.exists():
         return path
-    random, parts = np.random.default_rng(seed), -(-clicks // _CLICKS_AT_ONCE)
+    random, parts = np.random.default_rng(seed), math.ceil(clicks / _CLICKS_AT_ONCE)
     popularity = np.cumsum(1 / np.arange(1, items + 1))
     shelf = random.permutation(items)  # of each popularity rank
     draft, first_session, span = path.with_suffix(".draft"), 0, _SPAN_MILLISECONDS // parts
     with draft.open("wb") as file:
         for part, rarest in enumerate(np.array_split(random.permutation(items), parts)):
-            crawler = min(CRAWLER_CLICKS, clicks // 100) * (part == 0)
+            crawler = min(CRAWLER_CLICKS, clicks // 100) if part == 0 else 0
             lengths = _lengths(random, clicks // parts, mean_length, crawler)
             place, session = spread(np.zeros(len(lengths), np.int64), lengths)
             entry = shelf[np.searchsorted(popularity, random.random(len(place)) * popularity[-1])]
             moves = (place == 0) | (random.random(len(place)) < 0.15)
-            aisle = entry[np.maximum.accumulate(np.arange(len(place)) * moves)]
+            aisle = entry[np.maximum.accumulate(np.where(moves, np.arange(len(place)), 0))]
             item = np.where(moves, aisle, (aisle + random.zipf(1.4, len(place)) % _AISLE - 1) % items)
             item[random.choice(len(item), min(len(rarest), len(item) // 10), replace=False)] = rarest[: len(item) // 10]
             pauses = random.exponential(40_000, len(place)).astype(np.int64).cumsum()

@@ -31,6 +31,15 @@ def preparing(folder: Path) -> None:
         row(f"{clicks // 10**6} million", *cells)
 
 
+def preparing_one(folder: Path, clicks: int) -> None:
+    """Only `prepare`, on one log, three times."""
+    log = write_log(folder / f"{clicks / 10**6:g}m.csv", clicks, min(ITEMS, clicks // 10))
+    row("Preparing", "Seconds", "Clicks a second")
+    for _ in range(3):
+        run = command("prepare", log, "--out", folder / "dataset", with_memory=False)
+        row(f"{clicks:,}", f"{run.seconds:.1f}", f"{clicks / run.seconds:,.0f}")
+
+
 def training(folder: Path) -> None:
     usual, large = split_folder("diginetica") / "train.parquet", write_log(folder / "10m.csv", CLICKS, ITEMS)
     row("Training", "Seconds", "Clicks a second", "Peak GB")
@@ -58,7 +67,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the logs and models, which are kept")
     parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--prepare", type=int, metavar="CLICKS", help="only time `prepare`, on a log of this size")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.only or parts:
-        parts[name](arguments.folder)
+    if arguments.prepare:
+        preparing_one(arguments.folder, arguments.prepare)
+    else:
+        for name in arguments.only or parts:
+            parts[name](arguments.folder)

@@ -45,11 +45,11 @@ class Cleaning:
     @classmethod
     def of(cls, log: Log, preset: bool = False, is_test: bool = False) -> "Cleaning":
         """The papers' example counts must come out exactly, so what may be their data is left as it is."""
-        if getattr(log.options, "clean", None) is False:
+        if log.options.clean is False:
             return cls(False, not preset, "Nothing was cleaned, by --no-clean.")
         if not log.has_times:
             return cls(False, not preset, "Nothing was cleaned, since the log has no times.")
-        if getattr(log.options, "clean", None):
+        if log.options.clean:
             return cls(True)
         if preset:
             return cls(False, False, "Nothing was cleaned, so that the preset gives its paper's data.")

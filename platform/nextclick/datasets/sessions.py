@@ -33,7 +33,7 @@ def open_on_ray(source: Source, options: LogOptions) -> Log:
 
 def read_sessions(log: Log, group_clicks: int) -> tuple[LogSessions, ReadCounts]:
     """Every session, for scoring: nothing is left out unless the options ask for cleaning."""
-    events = read_events(RayExecutor(), log, Cleaning(enabled=bool(getattr(log.options, "clean", None))))
+    events = read_events(RayExecutor(), log, Cleaning(enabled=bool(log.options.clean)))
     return sessions_of(events, Ledger(), group_clicks), events.counts
 
 
