@@ -6,23 +6,30 @@ from pydantic import BaseModel, Field, field_validator
 
 from nextclick.logs.options import LogOptions
 
-# What a column can hold. Stock is told by up to four: a word or flag, a count, whether a product can be ordered beyond
-# its stock, and whether it is published at all.
+# What a column can hold. docs/catalogue.md describes each.
 Role = Literal[
     "id",
     "title",
     "description",
     "category",
+    "subcategory",
     "brand",
     "price",
     "sale_price",
+    "sale_start",
+    "sale_end",
     "currency",
     "tags",
     "available",
+    "sold_out",
     "quantity",
     "backorder",
+    "tracked",
     "published",
+    "status",
     "group",
+    "parent",
+    "variants",
     "image",
     "link",
 ]

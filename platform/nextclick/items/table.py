@@ -48,7 +48,7 @@ class ItemTable:
     @classmethod
     def from_ids(cls, ids: Ids) -> "ItemTable":
         """Numbered items of which nothing else is known."""
-        array = _as_array(ids)
+        array = id_array(ids)
         return cls(_completed({"item_id": array}, listed=False), len(array))
 
     @classmethod
@@ -94,14 +94,14 @@ class ItemTable:
 
     def rows_of(self, ids: Ids) -> NDArray[np.int64]:
         """NO_ROW for an unknown id. A call takes time in proportion to the table, so it is not for each request."""
-        return pc.index_in(_as_array(ids), self["item_id"]).fill_null(NO_ROW).to_numpy().astype(np.int64)
+        return pc.index_in(id_array(ids), self["item_id"]).fill_null(NO_ROW).to_numpy().astype(np.int64)
 
     def records(self, rows: Sequence[int] | NDArray[np.integer], fields: Sequence[str] | None = None) -> list[dict]:
         return self.table.select(fields or self.fields).take(np.asarray(rows, np.int64)).to_pylist()
 
     def renumbered(self, ids: Ids) -> "ItemTable":
         """`ids` are the numbered items, in order. Any other item stays, after them, if it is listed or sold out."""
-        wanted = _as_array(ids)
+        wanted = id_array(ids)
         rows = self.rows_of(wanted)
         others = self["listed"].to_numpy(zero_copy_only=False) | ~self.available()
         others[rows[rows != NO_ROW]] = False
@@ -124,7 +124,7 @@ class ItemTable:
         return ItemTable(joined, 0).renumbered(self.numbered_ids)
 
 
-def _as_array(ids: Ids) -> pa.Array:
+def id_array(ids: Ids) -> pa.Array:
     if isinstance(ids, pa.ChunkedArray):
         ids = ids.combine_chunks()
     return ids.cast(pa.string()) if isinstance(ids, pa.Array) else pa.array(ids, pa.string())

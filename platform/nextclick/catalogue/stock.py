@@ -1,0 +1,96 @@
+"""Whether each row of a catalogue can be bought."""
+
+import re
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nextclick.catalogue.columns import Columns
+from nextclick.catalogue.names import BACKORDERS_ALLOWED, IN_STOCK, NO, OUT_OF_STOCK, UNPUBLISHED, YES
+from nextclick.catalogue.options import Role
+from nextclick.catalogue.values import map_distinct, word
+from nextclick.catalogue.variants import Variants
+from nextclick.logs.cells import Mask
+
+_COUNT = re.compile(r"'?(?P<sign>[-+<>]?)=? ?(?P<digits>\d[\d.,' ]*)\+?( (in stock|available|left|pcs|pieces|units))?")
+
+
+class Answer(IntEnum):
+    EMPTY = 0
+    YES = 1
+    NO = 2
+    UNCLEAR = 3
+
+
+_ANSWERS = dict.fromkeys(f"{YES} {IN_STOCK}".split(), Answer.YES)
+_ANSWERS |= dict.fromkeys(f"{NO} {OUT_OF_STOCK}".split(), Answer.NO)
+
+
+class Stock(NamedTuple):
+    available: Mask
+    empty: Mask  # the catalogue has stock, and this row does not say
+    unclear: Mask
+    counted: Mask  # it is known from a number
+
+
+def read_stock(columns: Columns, variants: Variants, flawed: Mask) -> Stock:
+    """A flag or a word decides, and failing that a count. Either way the product must be published."""
+
+    def answers(role: Role) -> NDArray[np.int8]:
+        return _mapped(columns.text(role), _answer, pa.int8(), Answer.EMPTY)
+
+    def says(role: Role, test: Callable[[str], bool]) -> Mask:
+        """In any of the role's columns, of the row itself or of its parent."""
+        found = np.zeros(len(flawed), bool)
+        for text in columns.texts(role):
+            found |= _mapped(variants.inherited(text), test, pa.bool_(), False)
+        return found | (variants.has_parent & found[variants.parents])
+
+    flag, count = answers("available"), answers("quantity")
+    is_parent = variants.any_variant(np.ones(len(flawed), bool))
+    needs_no_stock = _mapped(columns.text("backorder"), _allows_backorders, pa.bool_(), False) | is_parent
+    if columns.roles["tracked"]:
+        needs_no_stock |= np.isin(answers("tracked"), (Answer.EMPTY, Answer.NO))
+    answer = np.where(flag != Answer.EMPTY, flag, np.where(needs_no_stock, Answer.YES, count))
+    if not (columns.roles["available"] or columns.roles["quantity"]):
+        answer[:] = Answer.YES
+
+    withdrawn = says("published", _is_unpublished) | says("status", _is_withdrawn)
+    for text in columns.texts("sold_out"):
+        withdrawn |= _mapped(text, _is_sold_out, pa.bool_(), False)
+    available = (answer == Answer.YES) & ~withdrawn & ~flawed
+    available &= ~is_parent | variants.any_variant(available)
+    counted = (flag == Answer.EMPTY) & (count != Answer.EMPTY)
+    return Stock(available, (answer == Answer.EMPTY) & ~withdrawn, answer == Answer.UNCLEAR, counted)
+
+
+def _mapped(text: pa.Array, convert: Callable[[str], object], kind: pa.DataType, empty: object) -> NDArray:
+    return map_distinct(text, convert, kind).fill_null(empty).to_numpy(zero_copy_only=False)
+
+
+def _answer(cell: str) -> Answer:
+    if count := _COUNT.fullmatch(cell.casefold()):
+        is_positive = count["sign"] != "-" and (count["sign"] == ">" or re.search("[1-9]", count["digits"]))
+        return Answer.YES if is_positive else Answer.NO
+    return _ANSWERS.get(word(cell), Answer.UNCLEAR)
+
+
+def _allows_backorders(cell: str) -> bool:
+    return _answer(cell) == Answer.YES or word(cell) in BACKORDERS_ALLOWED.split()
+
+
+def _is_withdrawn(status: str) -> bool:
+    return word(status) in f"{UNPUBLISHED} {OUT_OF_STOCK}".split()
+
+
+def _is_unpublished(cell: str) -> bool:
+    """2 is WooCommerce's pending and Magento's disabled."""
+    return _answer(cell) == Answer.NO or cell == "2" or _is_withdrawn(cell)
+
+
+def _is_sold_out(cell: str) -> bool:
+    return _is_withdrawn(cell) or (_answer(cell) == Answer.YES and word(cell) not in IN_STOCK.split())
