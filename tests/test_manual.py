@@ -11,11 +11,11 @@ import pytest
 from typer.main import get_command
 
 import nextclick
+from nextclick.catalogue.reading import read_catalogue
 from nextclick.cli.main import app
 from nextclick.experiments.tuning.space import search_space
 from nextclick.logs.synthetic import shop_log
-from nextclick.serving.app import check, service_of
-from nextclick.serving.catalogue import read_catalogue
+from nextclick.serving.app import check
 from nextclick.serving.server import running
 from nextclick.training.phases import Training
 from support import publish_small_model
@@ -62,7 +62,7 @@ def train_here(job, out, workers, watcher):
 
 def follow(page, monkeypatch, url):
     """All pages ask one server. Their `serve` commands are checked as far as its start."""
-    monkeypatch.setattr(nextclick, "serve", lambda model, host, port, address, **more: check(service_of(model, more)))
+    monkeypatch.setattr("nextclick.serving.server.serve_until_stopped", lambda service, address: check(service))
     for line in lines(page):
         if line.startswith("nextclick "):
             words = shlex.split(line, comments=True)[1:]

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
+from nextclick.datasets.cleaning.limits import RELOAD_SECONDS
 from nextclick.online.events import Event, Events
 
 _DAY = 86_400
-_RELOAD_SECONDS = 10
 
 # Sites send these for everyone who is not signed in.
 _NOBODY = {"0", "-1", "anonymous", "guest", "na", "n/a", "nan", "none", "null", "undefined", "unknown"}
@@ -56,4 +56,4 @@ def beyond_limits(clicks: Events) -> set[int]:
 
 def _is_reload(before: Event, click: Event) -> bool:
     is_same = (before.item_id, before.kind) == (click.item_id, click.kind)
-    return is_same and abs(click.time - before.time) <= _RELOAD_SECONDS
+    return is_same and abs(click.time - before.time) <= RELOAD_SECONDS

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from nextclick.datasets.cleaning.limits import NEW_ITEM_SESSIONS
+
 Strategy = Literal["full", "wass-uni", "fix-new", "ran-uni", "static"]
 Distance = Literal["wasserstein", "kl", "total-variation"]
 
@@ -23,7 +25,9 @@ class OnlineOptions(UpdateOptions, frozen=True):
     update_seconds: float = Field(30, gt=0, description="An update starts once an event has waited this long.")
     update_events: int = Field(50_000, ge=1, description="Or once this many are waiting.")
     new_item_sessions: int = Field(
-        5, ge=1, description="An id that no catalogue lists joins the model once this many visitors have had it."
+        NEW_ITEM_SESSIONS,
+        ge=1,
+        description="An id that no catalogue lists joins the model once this many visitors have had it.",
     )
     keep_versions: int = Field(
         5, ge=2, description="The latest updates to keep, beside one for each recent hour and day."
