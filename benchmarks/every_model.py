@@ -64,7 +64,7 @@ def models(log: Path, scratch: Path, only: re.Pattern) -> None:
         known = dataset.manifest.periods["train"]
         examples = NextClickSet.within(Size(known.items, known.users), dataset, "test", EVALUATED)
         cells += rates(lambda: examples.score(model, CUTOFFS).examples, "evaluation_examples_per_second")
-        version = training.publish(folder, ModelCard(model=name, settings=model.settings.model_dump()))
+        version = training.publish(folder, ModelCard(model=name, settings=model.settings.model_dump()), force=True)
         call = call_milliseconds(nextclick.load(folder), prefixes[:200])
         rows[version] = [
             f"`{name}`",

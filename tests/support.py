@@ -103,7 +103,7 @@ def small_settings(name, **changes):
 
 def train_in_process(dataset, out, name, settings=None, **job):
     training = Training(Job(dataset, name, small_settings(name) if settings is None else settings, JobOptions(**job)))
-    training.publish(out, training.complete())
+    training.publish(out, training.complete(), force=True)
     return load(out)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numba import njit
 
@@ -23,7 +23,7 @@ def compiled(*, fastmath: bool = False, inline: bool = False) -> Callable[[Funct
 
     def decorate(function: Function) -> Function:
         function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)), function.__module__)}"
-        options = {"nogil": True, "fastmath": fastmath, "inline": "always" if inline else "never"}
+        options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "inline": "always" if inline else "never"}
         try:
             return njit(cache=True, **options)(function)
         except RuntimeError:  # neither NUMBA_CACHE_DIR, the package nor the user's cache folder is writable

@@ -90,7 +90,7 @@ GROUPS = {
 FEATURES = (*BASIC, *chain(*GROUPS.values()))
 
 # `COLUMN.is_last` is that feature's column. To Numba, a named tuple's fields are constants.
-COLUMN: Any = namedtuple("Columns", FEATURES)._make(range(len(FEATURES)))  # type: ignore[misc]
+COLUMN: Any = namedtuple("Columns", FEATURES)(*range(len(FEATURES)))
 
 
 def columns_of(names: Iterable[str]) -> Ints:

@@ -65,7 +65,7 @@ def new_pool(room: int) -> CandidatePool:
 @compiled(inline=True)
 def slot_of(slots: NDArray[np.int32], items: Ints, item: int) -> int:
     """Where the item's entry is, or the free slot where it would be."""
-    slot = (np.int64(item) * _HASH_MULTIPLIER >> _HASH_SHIFT) & (len(slots) - 1)
+    slot = (int(item) * _HASH_MULTIPLIER >> _HASH_SHIFT) & (len(slots) - 1)
     while slots[slot] >= 0 and items[slots[slot]] != item:
         slot = (slot + 1) & (len(slots) - 1)
     return slot

@@ -66,6 +66,6 @@ def _train(label: str, job: Job, out: Location, cpus: int, watcher: Watcher) -> 
         card = training.complete()
     except UserError as error:
         return UserError(f"{label}: {error}")
-    training.publish(out, card)
+    training.publish(out, card, force=True)
     watcher(Progress(activity=label, result=f"done in {card.seconds:,.0f} s"))
     return None

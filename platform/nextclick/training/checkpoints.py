@@ -26,6 +26,7 @@ class Record(BaseModel):
     seconds: float = 0
     test: Evaluation | None = None
     breakdown: Breakdown | None = None
+    sample_ranks: list[int] = []  # of some test examples, to compare with the model that is current
 
 
 @dataclass

@@ -16,15 +16,15 @@ from nextclick.datasets.summaries import Summaries
 from nextclick.evaluation.breakdown import BREAKDOWN, Breakdown
 from nextclick.evaluation.protocol import CUTOFFS, EvaluationSet, MetricSums, NextClickSet, protocol_for
 from nextclick.recommender.card import ModelCard
-from nextclick.recommender.folder import publish, version_files
 from nextclick.storage.paths import Location
+from nextclick.training import promotion
 from nextclick.training.checkpoints import Checkpoint
 from nextclick.training.loaders import HeldOutExamples, PeriodLoaders
 from nextclick.training.loop import Run, fit
 from nextclick.training.options import JobOptions
 from nextclick.training.profile import profile
 from nextclick.training.progress import Progress, Watcher, ignore
-from nextclick.training.reservoir import RESERVOIR, Reservoir
+from nextclick.training.reservoir import RESERVOIR
 from nextclick_models.contract import Model, Size
 from nextclick_models.registry import model_type
 from nextclick_models.training.workers import WorkerGroup
@@ -120,15 +120,12 @@ class Training:
         size, dataset = self._size(self.learned[-1]), self.job.dataset
         return dataset.item_ids()[: size.items], dataset.user_ids()[: size.users]
 
-    def publish(self, folder: Location, card: ModelCard) -> int:
-        files = version_files(self.model, *self.ids())
-        if self.breakdown:
-            files[BREAKDOWN] = self.breakdown.model_dump_json().encode()
-        if self.model.learns_online:
-            files[RESERVOIR] = Reservoir.of_dataset(
-                self.job.dataset, self.learned, self.run.seed_for(RESERVOIR)
-            ).to_bytes()
-        return publish(folder, card, files)
+    def publish(self, folder: Location, card: ModelCard, force: bool = False) -> int:
+        """Add a version to the folder. Without `force`, one that is clearly worse does not become current."""
+        files = {BREAKDOWN: self.breakdown.model_dump_json().encode()} if self.breakdown else {}
+        ranks, seed = self.run.state.record.sample_ranks, self.run.seed_for(RESERVOIR)
+        trained = promotion.TrainedModel(self.model, card, self.job.dataset, self.learned, ranks, files, seed)
+        return promotion.publish(folder, trained, force)
 
     @property
     def breakdown(self) -> Breakdown | None:
@@ -174,9 +171,12 @@ class Training:
 
     def _test(self) -> None:
         self.run.watcher(Progress(activity="score test"))
-        test = self._evaluation_set("validation" if "validation" in self.learned else "train", "test")
+        seen: PeriodName = "validation" if "validation" in self.learned else "train"
+        test = self._evaluation_set(seen, "test")
         sums, record = self._score(self.model, test), self.run.state.record
         record.test, record.breakdown = test.report(sums, CUTOFFS), sums.slices.breakdown()
+        if self.workers.leads:
+            record.sample_ranks = promotion.sample_ranks(self.model, self._size(seen), self.job.dataset)
 
     def _evaluation_set(self, seen: PeriodName, period: PeriodName, at_most: int | None = None) -> EvaluationSet:
         return protocol_for(self.job.dataset).within(self._size(seen), self.job.dataset, period, at_most)
