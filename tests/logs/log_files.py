@@ -3,17 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
+from nextclick.logs.counts import ReadCounts
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sessionise import by_end, sessionise
 from nextclick.logs.sources import open_log
-from nextclick.logs.tally import Tally
 
 
 def read(source, **options):
     """The sessions in the order in which they ended, and the tally."""
     log = open_log(source, LogOptions(**options))
     tables, tallies = zip(*(batch for part in log.parts for batch in part.events()), strict=True)
-    tally = Tally.sum(tallies)
+    tally = ReadCounts.sum(tallies)
     tally.check(log.name, log.options)
     events = pa.concat_tables(tables)
     sessions = sessionise(events.append_column("order", pa.array(np.arange(len(events)))), log.options.session_gap)

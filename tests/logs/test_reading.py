@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import numpy as np
 import pandas as pd
@@ -198,7 +199,13 @@ def test_sources_that_are_no_logs(tmp_path):
 def test_pickled_objects_in_a_parquet_file_are_not_loaded(tmp_path):
     from ray.data.extensions import ArrowPythonObjectArray
 
-    table = pa.table({"items": [["a", "b"]], "extra": ArrowPythonObjectArray.from_objects([object()])})
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "unpickled"),)
+
+    table = pa.table({"items": [["a", "b"]], "extra": ArrowPythonObjectArray.from_objects([MakesFolder()])})
     pq.write_table(table, tmp_path / "log.parquet")
-    with pytest.raises(UserError, match="pickled"):
-        read(tmp_path / "log.parquet")
+    assert items_of(tmp_path / "log.parquet") == [["a", "b"]]
+    with pytest.raises(UserError):
+        read(tmp_path / "log.parquet", session_column="extra")
+    assert not (tmp_path / "unpickled").exists()

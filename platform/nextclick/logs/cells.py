@@ -16,6 +16,8 @@ NO_TEXT = pa.scalar(None, pa.string())
 
 def as_array(column: Column) -> pa.Array:
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(array.type, pa.JsonType):
+        return array.storage
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
@@ -23,8 +25,12 @@ def as_mask(flags: Column) -> Mask:
     return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
 
 
+def is_text(array: pa.Array) -> bool:
+    return array.type in (pa.string(), pa.large_string())
+
+
 def as_text(column: Column) -> pa.Array:
-    """Trimmed, with null for an empty cell. A whole float is spelled as its integer."""
+    """Trimmed, with null for an empty cell. A whole float or decimal is spelled as its integer."""
     array = as_array(column)
     if pa.types.is_integer(array.type):
         return array.cast(pa.string())
@@ -32,6 +38,8 @@ def as_text(column: Column) -> pa.Array:
         whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**63))
         integers = array.cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, integers, pc.if_else(pc.is_nan(array), NO_TEXT, array.cast(pa.string())))
+    if pa.types.is_decimal(array.type):
+        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$|^(0)E-\d+$", r"\1\2")
     if isinstance(array.type, pa.UuidType):
         return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
     text = pc.utf8_trim_whitespace(array.cast(pa.string()))
@@ -58,8 +66,21 @@ def may_be_written_as_floats(ids: pa.Array) -> bool:
 
 
 def rounded_ids(column: Column) -> Mask:
-    """Floats too large to hold every digit of an integer."""
-    if not pa.types.is_floating(column.type):
-        return np.zeros(len(column), bool)
-    values = as_array(column).to_numpy(zero_copy_only=False)
-    return np.abs(values) > 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    """Floats too large to hold every digit of an integer, and the text that a spreadsheet makes of them: 2.1E+18."""
+    array = as_array(column)
+    if pa.types.is_floating(array.type):
+        values = array.to_numpy(zero_copy_only=False)
+        return np.abs(values) > 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    if is_text(array) and b"+" in bytes(array.buffers()[2] or b""):
+        return as_mask(pc.match_substring_regex(array, r"^\s*\d([.,]\d+)?[eE]\+[1-9]\d\s*$"))
+    return np.zeros(len(array), bool)
+
+
+def as_amounts(column: Column) -> NDArray[np.float64]:
+    """Prices and quantities, with NaN for none. Text may have a currency sign, thousands and a decimal comma."""
+    text = pc.replace_substring_regex(as_text(column), r"^[^\d-]*[^\d.-]|[\s'’\x{a0}]|\D+$", "")
+    has_decimal_comma = pc.match_substring_regex(text, r",(\d\d?|\d{4,})$")
+    with_point = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+    text = pc.if_else(has_decimal_comma, with_point, pc.replace_substring(text, ",", ""))
+    numbers = pc.if_else(pc.match_substring_regex(text, r"^-?\d*\.?\d+([eE][+-]?\d\d?)?$"), text, NO_TEXT)
+    return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)

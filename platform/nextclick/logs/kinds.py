@@ -12,7 +12,7 @@ _PRODUCT_VIEWS = """
 """
 # These are views where they have an item. Without one they are about another part of the site.
 _OTHER_VIEWS = """
-    click clicks clicked pageview pageviews pageviewed page pv screen visit selectitem selectcontent productclick
+    click clicks clicked pageview pageviews pageviewed page pv screen visit action selectitem selectcontent productclick
     productclicked clickedproduct itemclick itemclicked listclick eventproduct watch play read like fav favorite
     favourite wishlist addtowishlist addedtowishlist productaddedtowishlist addtolist commercesaveforlaters
 """
@@ -27,7 +27,8 @@ _NAMES = {
         purchase purchases purchased buy bought order orders ordered transaction transactions transactionitem
         ordercompleted completedorder orderplaced placedorder placeorder orderedproduct productordered productpurchased
         itempurchased purchasecomplete purchasecompleted completepurchase completepayment checkoutcompleted
-        checkoutcomplete completedcheckout conversion sale ecommerceorder ecommercepurchase commercepurchases
+        checkoutcomplete completedcheckout conversion clickout clickoutitem sale
+        ecommerceorder ecommercepurchase commercepurchases
     """,
     Kind.REMOVE: """
         remove removed removefromcart removedfromcart removecart cartremove removefrombasket removefrombag
@@ -54,11 +55,14 @@ _NOT_PRODUCT_EVENTS = """
     removefromwishlist productremovedfromwishlist productreviewed
     selectpromotion promotionclicked promoclick search productssearched searchsubmitted homepageview
     sessionstart sessionend firstvisit firstopen userengagement scroll pageping pageleave
+    changeofsortorder filterselection searchfordestination searchforpoi
     identify alias group login logout signup
 """
+# These say only that the type is in another field.
+_WRAPPERS = "track event struct unstruct interaction eventproduct snowplowecommerceaction"
 
 
-def _spelling(name: str) -> str:
+def type_spelling(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
@@ -69,14 +73,18 @@ _OPTIONAL_ITEM = frozenset(_OTHER_VIEWS.split())
 
 def kind_of(name: str) -> Kind | None:
     """None for an unknown name, and for one that `is_skipped`."""
-    return _KINDS.get(_spelling(name))
+    return _KINDS.get(type_spelling(name))
 
 
 def is_skipped(name: str) -> bool:
     """Whether such an event shows no interest in a product, whatever items it lists."""
-    return _spelling(name) in _SKIPPED
+    return type_spelling(name) in _SKIPPED
+
+
+def is_wrapper(name: str) -> bool:
+    return type_spelling(name) in _WRAPPERS.split()
 
 
 def needs_item(name: str) -> bool:
     """Whether such an event is faulty without an item. An order or a list may have its items in other rows."""
-    return kind_of(name) in (Kind.VIEW, Kind.CART, Kind.REMOVE) and _spelling(name) not in _OPTIONAL_ITEM
+    return kind_of(name) in (Kind.VIEW, Kind.CART, Kind.REMOVE) and type_spelling(name) not in _OPTIONAL_ITEM

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias, Union
 
-import pyarrow as pa
-
 from nextclick.errors import UserError
-from nextclick.logs.cells import Column, as_ids, may_be_written_as_floats
-from nextclick.logs.columns import choose_columns
-from nextclick.logs.events import ID_ROLES, Part
+from nextclick.logs.cells import Column
+from nextclick.logs.events import Part
+from nextclick.logs.fields import read_paths
 from nextclick.logs.files import find_files, open_file, reading
-from nextclick.logs.formats.rows import BadRow, Reader
+from nextclick.logs.formats.rows import Reader
 from nextclick.logs.formats.tables import InMemory
-from nextclick.logs.options import LogOptions
-from nextclick.logs.times import TimeReader, settle_date_order
+from nextclick.logs.opening import first_rows, open_parts
+from nextclick.logs.options import DEFAULT_GAP, LogOptions
+from nextclick.logs.times import settle_date_order
 from nextclick.storage.paths import Location, PathLike, Remote
 
 if TYPE_CHECKING:
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     import ray.data
 
 Source: TypeAlias = Union[PathLike, Sequence[PathLike], "pd.DataFrame", "ray.data.Dataset"]
-
-SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,10 +35,15 @@ class Log:
     def has_times(self) -> bool:
         return self.parts[0].times is not None
 
+    @property
+    def roles(self) -> set[str]:
+        """Those that any of its sources has a column for."""
+        return {role for part in self.parts for role in part.columns}
+
 
 def check_source(source: Source, options: LogOptions) -> set[str]:
     """The roles that have a column, or the UserError that reading would begin with. A Ray Dataset is not looked at."""
-    return set() if is_instance(source, "ray.data", "Dataset") else set(open_log(source, options).parts[0].columns)
+    return set() if is_instance(source, "ray.data", "Dataset") else open_log(source, options).roles
 
 
 def lacks_header(source: Source, options: LogOptions) -> bool:
@@ -49,7 +51,7 @@ def lacks_header(source: Source, options: LogOptions) -> bool:
         return False
     reader = _readers(source, options)[1][0]
     with reading(reader.name):
-        sample = _sample(reader)
+        sample = next(first_rows(reader), None)
     return sample is not None and all(name.isdecimal() for name in sample.column_names)
 
 
@@ -82,47 +84,45 @@ def _paths(source: Source) -> Sequence[PathLike]:
 
 
 def log_of(name: str, readers: Sequence[Reader], options: LogOptions) -> Log:
-    parts: list[Part] = []
-    lacks_date_order = False
-    for reader in readers:
-        with reading(reader.name):
-            if (sample := _sample(reader)) is not None:
-                parts.append(part := _part(reader, sample, options))
-                lacks_date_order |= bool(part.times and part.times.needs_date_order(sample[part.columns["time"]]))
+    parts = open_parts(readers, options)
     if not parts:
         raise UserError(f"{name} has no rows.")
-    for role in "session", "time":
-        by_presence = {role in part.columns: part.reader.name for part in parts}
-        if len(by_presence) > 1:
-            raise UserError(f"{by_presence[True]} has a {role} column and {by_presence[False]} has none.")
-    if lacks_date_order:
+    own = [part for part in parts if not part.is_export] or parts
+    _check_options(own, options)
+    if not any(part.times for part in own):  # an export is in the order of arrival
+        parts = [part.without_times() for part in parts]
+    by_presence = {part.times is not None: part.reader.name for part in parts}
+    if len(by_presence) > 1:
+        raise UserError(
+            f"{by_presence[True]} has a time column and {by_presence[False]} has none. "
+            "Add --time-column with its name there, or --time-column none to use file order in all."
+        )
+    if any(part.lacks_date_order for part in parts):
         order = settle_date_order(name, _written_times(parts))
         parts = [replace(part, times=part.times and replace(part.times, date_order=order)) for part in parts]
-    return Log(name, parts, options)
+    columns = tuple(dict.fromkeys(column for part in parts for column in part.own_columns))
+    return Log(name, [replace(part, log_columns=columns) for part in parts], options)
 
 
-def _sample(reader: Reader) -> pa.Table | None:
-    """The first rows, or None from an empty file."""
-    bad: list[BadRow] = []
-    for rows in reader.batches():
-        if len(rows.lines):
-            return rows.table[:SAMPLE_ROWS]
-        bad = bad or rows.bad
-    if bad:
-        raise UserError(f"{reader.name} has no row that can be read. Line {bad[0].line}: {bad[0].reason}.")
-    return None
-
-
-def _part(reader: Reader, sample: pa.Table, options: LogOptions) -> Part:
-    columns = choose_columns(reader.name, sample, options)
-    times = TimeReader.of(reader.name, sample[columns["time"]], options) if "time" in columns else None
-    ids = {role: as_ids(sample[columns[role]], options.missing_ids) for role in ID_ROLES if role in columns}
-    float_ids = frozenset(role for role in ids if may_be_written_as_floats(ids[role]))
-    return Part(reader, columns, times, float_ids, options)
+def _check_options(parts: list[Part], options: LogOptions) -> None:
+    first = parts[0]
+    for option, is_given in ("--events", options.events), ("--event-kinds", options.event_kinds):
+        if is_given and not any("event" in part.columns for part in parts):
+            raise UserError(f"{first.reader.name}: {option} needs a column of event types. Add --event-column.")
+    if options.session_gap == DEFAULT_GAP:
+        return
+    if all("session" in part.columns for part in parts):
+        raise UserError(
+            f"{first.reader.name}: --session-gap has no effect while sessions come from {first.columns['session']!r}. "
+            "Add --session-column none to cut each user's clicks by the gap, or name that column as --user-column."
+        )
+    if not any(part.times for part in parts):
+        raise UserError(f"{first.reader.name}: --session-gap needs times. Add --time-column.")
 
 
 def _written_times(parts: list[Part]) -> Iterator[Column]:
     for part in parts:
         if part.times and part.times.form == "written":
+            path = part.layout.roles["time"][0].path
             with reading(part.reader.name):
-                yield from (part.cells(rows, "time") for rows in part.reader.batches([part.columns["time"]]))
+                yield from (read_paths(rows.table, [path])[path].array for rows in part.batches())

@@ -1,32 +1,48 @@
-"""JSON, and nested records in general: an event each, or a session each with its events in a list."""
+"""JSON files, cut into the text of each record."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextclick.errors import UserError
-from nextclick.logs.formats.rows import BadRow, Rows, cell_text
-from nextclick.logs.formats.text import TextFile
+from nextclick.logs.cells import as_mask
+from nextclick.logs.formats.json_text import decode, encode
+from nextclick.logs.formats.rows import BATCH_ROWS, Rows
+from nextclick.logs.formats.text import CHUNK_BYTES, MAX_LINE_CHARACTERS, TextFile
 from nextclick.logs.names import roles_among
 from nextclick.logs.options import LogOptions
+from nextclick_models.sessions import Ints
 
-# Numbers stay text, which keeps the spelling of ids and the precision of times.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
+_decode = decode
+RECORD = "record"  # the name of the one column
+MAX_DEPTH = 500
+_BLOCK_BYTES = 8 << 20
+_FORMS = {"lines": "JSON Lines", "array": "a JSON array", "objects": "JSON"}
 
 
 @dataclass(frozen=True)
 class Json:
     file: TextFile
     options: LogOptions
-    is_one_array: bool
+    layout: Literal["lines", "array", "objects"]
 
     @classmethod
     def open(cls, file: TextFile, options: LogOptions) -> "Json":
-        start = "".join("".join(file.head(20)).split())
-        return cls(file, options, start.startswith(("[{", "[[")) and "}][{" not in start)
+        lines = [line for line in map(str.strip, file.head(20)) if line]
+        if len(lines) > 1 and sum(line[0] + line[-1] in ("{}", "[]") for line in lines[:2]) == 2:
+            return cls(file, options, "lines")
+        if re.match(r"\[\s*[\[{]", "".join(lines)) and not (len(lines) > 1 and lines[0].endswith("]")):
+            return cls(file, options, "array")
+        is_unclosed = bool(lines) and lines[0].startswith("{") and lines[0].endswith(("{", "[", ","))
+        is_one_object = len(lines) == 1 and lines[0].startswith("{")
+        return cls(file, options, "objects" if is_unclosed or is_one_object else "lines")
 
     @property
     def name(self) -> str:
@@ -34,83 +50,86 @@ class Json:
 
     @property
     def form(self) -> str:
-        return "a JSON array" if self.is_one_array else "JSON Lines"
+        return _FORMS[self.layout]
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
-        if self.is_one_array:
-            try:
-                array = _decode("".join(text for _, text in self.file.chunks()))
-            except json.JSONDecodeError as error:
-                raise UserError(f"{self.name} is not valid JSON: {error}.") from error
-            yield flatten(enumerate(array, 1), self.name, self.options, [])
+        size = _BLOCK_BYTES if columns else CHUNK_BYTES  # a first look needs little
+        line = 1
+        for texts in {"lines": self._lines, "array": self._values, "objects": self._objects}[self.layout](size):
+            rows = Rows(pa.table({RECORD: texts}), line + np.arange(len(texts)))
+            filled = ~as_mask(pc.ascii_is_space(texts))
+            yield rows if filled.all() else Rows(rows.table.filter(filled), rows.lines[filled])
+            line += len(texts)
+
+    def _lines(self, size: int) -> Iterator[pa.Array]:
+        for block in self.file.blocks(size):
+            codes = np.frombuffer(block, np.uint8)
+            offsets = np.r_[0, np.flatnonzero(codes == ord("\n")) + 1].astype(np.int32)
+            for line in np.flatnonzero(np.diff(offsets) > 2 * MAX_DEPTH):
+                start, end = offsets[line : line + 2]
+                if block.count(b"[", start, end) + block.count(b"{", start, end) > MAX_DEPTH:
+                    self._structure(block[start:end])
+            yield pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
+
+    def _values(self, size: int) -> Iterator[pa.Array]:
+        """The elements of an array, or objects that follow one another, however the lines are broken."""
+        level = 1 if self.layout == "array" else 0
+        rest, depth = b"", 0
+        for piece in self.file.pieces(size):
+            text = rest + piece.encode()
+            places, steps = self._structure(text, depth)
+            depths = depth + np.cumsum(steps)
+            starts, ends = places[(steps > 0) & (depths == level + 1)], places[(steps < 0) & (depths == level)] + 1
+            if len(ends):
+                yield pa.array([text[start:end] for start, end in zip(starts, ends, strict=False)], pa.string())
+            rest, depth = (text[ends[-1] :], level) if len(ends) else (text, depth)
+            if len(rest) > MAX_LINE_CHARACTERS:
+                raise UserError(
+                    f"{self.name} has a JSON object of more than {MAX_LINE_CHARACTERS:,} bytes, which is the limit. "
+                    "Save it with one event or session a line, or as an array of them."
+                )
+        if rest.strip() != (b"]" if depth else b"") and "".join(rest.decode().split()) != "[]":
+            raise UserError(f"{self.name} is not valid JSON: it breaks off at {rest[:60].decode(errors='ignore')!r}.")
+
+    def _objects(self, size: int) -> Iterator[pa.Array]:
+        """A file of a single object holds its records inside that object."""
+        batches = self._values(size)
+        first, second = next(batches, None), next(batches, None)
+        if first is None or len(first) > 1 or second is not None:
+            yield from chain((batch for batch in (first, second) if batch is not None), batches)
             return
-        for first_line, text in self.file.chunks():
-            records, bad = [], []
-            for line, content in enumerate(text.split("\n"), first_line):
-                try:
-                    if content.strip():
-                        records.append((line, _decode(content)))
-                except json.JSONDecodeError as error:
-                    bad.append(BadRow(line, f"not valid JSON ({error.msg})"))
-            yield flatten(records, self.name, self.options, bad)
+        try:
+            records = _records_in(decode(first[0].as_py()), self.options)
+        except json.JSONDecodeError as error:
+            raise UserError(f"{self.name} is not valid JSON: {error}.") from error
+        for start in range(0, len(records), BATCH_ROWS):
+            yield pa.array(map(encode, records[start : start + BATCH_ROWS]), pa.string())
+
+    def _structure(self, text: bytes, depth: int = 0) -> tuple[Ints, Ints]:
+        """Where the brackets outside strings are, with 1 for each that opens and -1 for each that closes."""
+        codes = np.frombuffer(text.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
+        in_string = np.logical_xor.accumulate(codes == ord('"'))
+        opens, closes = (codes == ord("[")) | (codes == ord("{")), (codes == ord("]")) | (codes == ord("}"))
+        places = np.flatnonzero((opens | closes) & ~in_string)
+        steps = np.where(opens[places], 1, -1)
+        if depth + np.cumsum(steps).max(initial=0) > MAX_DEPTH:
+            raise UserError(f"{self.name} has JSON that is nested more than {MAX_DEPTH} deep, which is the limit.")
+        return places, steps
 
 
-def flatten(records: Iterable[tuple[int, object]], source: str, options: LogOptions, bad: list[BadRow]) -> Rows:
-    """One row an event. Nested fields get dotted names, and a record of events with no session id is one session."""
-    events: list[dict[str, str]] = []
-    lines: list[int] = []
-    roles: dict[tuple[str, ...], set[str]] = {}
-    for line, record in records:
-        if not isinstance(record, dict | list):
-            bad.append(BadRow(line, "neither an object nor a list"))
-            continue
-        cells, lists = _fields(record if isinstance(record, dict) else {"items": record})
-        if (names := tuple(cells)) not in roles:
-            roles[names] = roles_among(names, options)
-        if "item" in roles[names] or not lists:
-            found = [cells]
-        else:
-            found = _listed_events(lists, options)
-            if "session" not in roles[names] and not (found and "session" in roles_among(found[0], options)):
-                cells["session"] = f"{source}:{line}"
-            found = [cells | event for event in found]
-            if not found:
-                bad.append(BadRow(line, "no events"))
-        events += found
-        lines += [line] * len(found)
-    columns = dict.fromkeys(name for event in events for name in event)
-    table = pa.table({name: pa.array([event.get(name) for event in events], pa.string()) for name in columns})
-    return Rows(table, np.array(lines, np.int64), bad)
-
-
-def _fields(record: dict, prefix: str = "") -> tuple[dict[str, str], dict[str, list]]:
-    cells, lists = {}, {}
-    for key, value in record.items():
-        name = _storable(f"{prefix}{key}")
-        if isinstance(value, dict):
-            inner_cells, inner_lists = _fields(value, f"{name}.")
-            cells.update(inner_cells)
-            lists.update(inner_lists)
-        elif isinstance(value, list):
-            lists[name] = value
-        else:
-            cells[name] = _storable(value) if isinstance(value, str) else cell_text(value)
-    return cells, lists
-
-
-def _storable(text: str) -> str:
-    """JSON can hold half of an emoji, as when a browser shortens a title. Arrow cannot."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
-def _listed_events(lists: dict[str, list], options: LogOptions) -> list[dict[str, str]]:
-    """The list of items, or else the first of objects, with any list as long (its times, say) beside it."""
-    of_items = [values for name, values in lists.items() if "item" in roles_among([name], options)]
-    of_objects = [values for values in lists.values() if values and isinstance(values[0], dict)]
-    main = [*of_items, *of_objects, *lists.values()][0]
-    events: list[dict[str, str]] = [{} for _ in main]
-    for name, values in lists.items():
-        if len(values) == len(main):
-            for event, value in zip(events, values, strict=True):
-                event.update(_fields({name: value})[0])
-    return events
+def _records_in(document: dict, options: LogOptions) -> list:
+    values = list(document.values())
+    if {"columns", "data"} <= document.keys() and all(isinstance(row, list) for row in document["data"] or ()):
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]]  # from pandas
+    roles = roles_among(document, options)
+    if values and all(isinstance(value, dict) for value in values):
+        if "item" not in roles:
+            return [{"session": key} | value if "items" in value else value for key, value in document.items()]
+        if all(value.keys() == values[0].keys() for value in values):  # from pandas: {column: {row: cell}}
+            return [{name: cells[row] for name, cells in document.items()} for row in values[0]]
+    lists = [value for value in values if isinstance(value, list) and value]
+    if len(lists) == 1 and isinstance(lists[0][0], dict) and not roles & {"session", "user"}:  # {"events": [...]}
+        return lists[0]
+    if values and not roles and all(isinstance(value, list) for value in values):
+        return [{"user": key, "items": items} for key, items in document.items()]
+    return [document]

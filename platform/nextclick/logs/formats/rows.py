@@ -10,6 +10,7 @@ import pyarrow as pa
 from nextclick_models.sessions import Ints
 
 BATCH_ROWS = 1 << 17
+SAMPLE_ROWS = 10_000
 LARGEST_EXACT_FLOAT = 2**53
 
 

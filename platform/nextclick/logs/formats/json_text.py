@@ -1,0 +1,102 @@
+"""JSON text -> Arrow columns, with every number and truth value as text."""
+
+import json
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextclick.logs.cells import as_array, as_mask
+
+if TYPE_CHECKING:
+    import duckdb
+
+# The fields to read, as DuckDB's json_transform takes them: TEXT, {key: shape} or [shape].
+Shape: TypeAlias = str | dict | list
+TEXT = "VARCHAR"  # an object or a list in its place is kept as JSON text
+
+_DEEPEST_FIELD = 10
+_MOST_KEYS = 500  # an object with more is keyed by ids, not by names
+
+# Numbers stay text, which keeps the spelling of ids and the precision of times.
+decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False).decode
+_thread = threading.local()
+
+
+def parse(texts: pa.Array, shape: Shape, keep_spelling: bool = False) -> pa.Array:
+    """Null for text that is not JSON. Without `keep_spelling`, which is slow, the number 1.50 becomes "1.5"."""
+    if keep_spelling:
+        return _transform(_rewritten(map(_decoded, texts.to_pylist())), shape)
+    parsed = _transform(texts, shape)
+    refused = np.flatnonzero(as_mask(pc.and_(parsed.is_null(), pc.greater(pc.binary_length(texts), 0))))
+    if not len(refused):
+        return parsed
+    rows = np.arange(len(texts))
+    rows[refused] = len(texts) + np.arange(len(refused))
+    return pa.concat_arrays([parsed, parse(texts.take(refused), shape, keep_spelling=True)]).take(rows)
+
+
+def parse_whole(texts: pa.Array) -> pa.Array:
+    """All the fields that any of the texts has."""
+    records = [_decoded(text) for text in texts.to_pylist()]
+    shape = _shape_of([record for record in records if isinstance(record, dict | list)], _DEEPEST_FIELD)
+    return pa.nulls(len(texts)) if shape == TEXT else _transform(_rewritten(records), shape)
+
+
+def fault_in(text: str) -> str | None:
+    try:
+        return None if isinstance(decode(text), dict | list) else "neither an object nor a list"
+    except json.JSONDecodeError as error:
+        return f"not valid JSON ({error.msg})"
+
+
+def encode(value: object) -> str:
+    """JSON can hold half of an emoji, as when a browser shortens a title. Arrow cannot."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+
+
+def _decoded(text: str | None) -> object:
+    with suppress(json.JSONDecodeError, RecursionError):
+        return text and decode(text)
+    return None
+
+
+def _rewritten(records: Iterable[object]) -> pa.Array:
+    return pa.array([None if record is None else encode(record) for record in records], pa.string())
+
+
+def _shape_of(values: list, depth: int) -> Shape:
+    objects = [value for value in values if isinstance(value, dict) and value]
+    lists = [value for value in values if isinstance(value, list) and value]
+    if not depth or not (objects or lists):
+        return TEXT
+    if len(lists) > len(objects):
+        inner = _shape_of([element for value in lists for element in value], depth - 1)
+        is_sometimes_one_value = inner == TEXT and any(isinstance(value, str) for value in values)
+        return TEXT if is_sometimes_one_value else [inner]
+    by_key: dict[str, list] = {}
+    for record in objects:
+        for key, value in record.items():
+            by_key.setdefault(key, []).append(value)
+    # DuckDB takes no empty key, and no two that differ only in case. The commoner one stays.
+    commonest_last = sorted(by_key, key=lambda key: len(by_key[key]))[-_MOST_KEYS:]
+    usable = set({key.lower(): key for key in commonest_last if key and key.isprintable()}.values())
+    return {key: _shape_of(found, depth - 1) for key, found in by_key.items() if key in usable} or TEXT
+
+
+def _transform(texts: pa.Array, shape: Shape) -> pa.Array:
+    structure = json.dumps(shape).replace("'", "''")
+    source = _connection().from_arrow(pa.table({"text": texts}))
+    return as_array(source.project(f"try(json_transform(text, '{structure}'))").to_arrow_table().column(0))
+
+
+def _connection() -> "duckdb.DuckDBPyConnection":
+    import duckdb
+
+    if not hasattr(_thread, "connection"):
+        _thread.connection = duckdb.connect(config={"threads": 1, "enable_external_access": False})
+    return _thread.connection
