@@ -19,6 +19,7 @@ docker:
     - --ulimit nofile=65536:65536
     - --env RAY_AUTH_MODE=token
     - --env RAY_USAGE_STATS_ENABLED=0
+    - --env RAY_worker_niceness=0
     - --env RAY_SERVE_ENABLE_HA_PROXY=1
     - --env RAY_SERVE_THROUGHPUT_OPTIMIZED=1
     - --env RAY_SERVE_HAPROXY_LOG_TARGET=/dev/null

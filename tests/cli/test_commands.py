@@ -60,14 +60,59 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
     assert "Not known to the model: nothing" in err
 
 
-def test_two_workers_train_as_well_as_one(local_ray, log, tmp_path):
+def test_two_workers_train_as_well_as_one(local_ray, run, log, tmp_path):
     settings = {"dim": 16, "layers": "ES", "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1}
+    settings["dropout"] = 0  # which each worker would draw by itself
     one = train_in_process(nextclick.prepare(log, tmp_path / "data"), tmp_path / "m", "lessr", settings)
-    two = nextclick.train(pd.read_csv(log), tmp_path / "m", model="lessr", settings=settings, workers=2, progress=False)
+    changes = [f"--set={name}={value}" for name, value in settings.items()]
+    status, _, err = run("train", log, "--out", tmp_path / "m", "--model", "lessr", *changes, "--workers", 2)
+    assert status == 0
+    assert "workers: 2 on 1 node" in err
+    two = nextclick.load(tmp_path / "m")
     assert (one.version, two.version) == (1, 2)
     assert one.card.test.metrics["HR@20"] > 0.6
     assert two.card.test.metrics["HR@20"] == pytest.approx(one.card.test.metrics["HR@20"], abs=0.04)
     assert [epoch.loss for epoch in two.card.epochs] == pytest.approx([e.loss for e in one.card.epochs], rel=0.05)
+
+
+def test_a_catalogue_is_stored_with_the_model(local_ray, run, log, tmp_path):
+    clicks = pd.read_csv(log)
+    products = pd.DataFrame({"sku": [*clicks["item_id"].unique(), "never-clicked"], "title": "A product"})
+    products.to_csv(tmp_path / "products.csv", index=False)
+    nextclick.train(clicks, tmp_path / "frames", model="pop", catalogue=products, progress=False)
+    assert run("prepare", log, "--out", tmp_path / "with", "--catalogue", tmp_path / "products.csv")[0] == 0
+    assert run("prepare", log, "--out", tmp_path / "without")[0] == 0
+    assert run("train", tmp_path / "with", "--out", tmp_path / "early", "--model", "pop")[0] == 0
+    options = "--out", tmp_path / "late", "--model", "pop", "--catalogue", tmp_path / "products.csv"
+    status, _, err = run("train", tmp_path / "without", *options)
+    assert status == 0
+    for name in "frames", "early", "late":
+        items = nextclick.load(tmp_path / name).item_table
+        assert (len(items), set(items["title"].to_pylist())) == (len(products), {"A product"})
+    for said in err, (tmp_path / "late/report.html").read_text():
+        assert "products.csv" in said
+
+
+def test_a_clearly_worse_version_is_held_back_unless_forced(local_ray, run, log, tmp_path):
+    model, truncated = tmp_path / "m", tmp_path / "truncated.csv"
+    pd.read_csv(log).head(120).to_csv(truncated, index=False)
+    assert run("train", log, "--out", model, "--model", "s-pop")[0] == 0
+    report = (model / "report.html").read_bytes()
+
+    command = "train", truncated, "--out", model, "--model", "gru", "--set", "epochs=1", "--set", "min_steps=1"
+    status, out, err = run(*command)
+    assert (status, out) == (2, "")
+    assert "was not made current: it knows" in err
+    assert "--force" in err
+    assert (nextclick.load(model).version, (model / "report.html").read_bytes()) == (1, report)
+    assert not (model / ".run").exists()
+    first, second = run("versions", model)[1].splitlines()
+    assert f"on {nextclick.load(model).card.test.examples:,} examples" in first
+    assert ("held back" in first, "held back: it knows" in second) == (False, True)
+
+    assert run(*command, "--force")[0] == 0
+    assert nextclick.load(model).version == 3
+    assert (model / "report.html").read_bytes() != report
 
 
 def test_s_pop_reproduces_its_published_figure(local_ray, real_data, tmp_path):
@@ -102,8 +147,10 @@ def test_recommend_says_when_it_falls_back(run, tmp_path):
         ("train LOG --out m --model nope", "no model 'nope'"),
         ("train LOG --out m --set dim", "KEY=VALUE"),
         ("train LOG --out m --set dim=wide", "dim"),
-        ("train LOG --out m --workers 0", "workers must be"),
+        ("train LOG --out m --workers 0", "--workers: Input should be"),
         ("train LOG --out m --item-column sku", "sku"),
+        ("train LOG --out m --catalogue absent.tsv", "absent.tsv"),
+        ("train LOG --out m --catalogue-columns id=SKU", "Without --catalogue"),
         ("train LOG --out m --resume", "no interrupted run"),
         ("train LOG --out .", "not a model folder"),
         ("train LOG --out notes.txt", "not a model folder"),
@@ -119,9 +166,9 @@ def test_recommend_says_when_it_falls_back(run, tmp_path):
         ("train LOG --out gs://bucket/m", "starts with s3://"),
         ("tune LOG --out m --model pop", "no setting of pop to search"),
         ("train LOG --out runtime_resources/working_dir_files/_ray_pkg_1/m", "which Ray deletes"),
-        ("tune LOG --out m --trials 0", "trials must be"),
-        ("tune LOG --out m --minutes 0", "minutes must be"),
-        ("tune LOG --out m --gpu-share 2", "--gpu-share must be"),
+        ("tune LOG --out m --trials 0", "--trials: Input should be"),
+        ("tune LOG --out m --minutes 0", "--minutes: Input should be"),
+        ("tune LOG --out m --gpu-share 2", "--gpu-share: Input should be"),
         ("tune LOG --out m --space absent.yaml", "Cannot read the search space"),
         ("tune LOG --out m --resume", "no interrupted run"),
         ("deploy m --host 0.0.0.0", "NEXTCLICK_API_TOKEN"),

@@ -8,7 +8,7 @@ from cluster.nodes import CONFIG, ROOT
 from nextclick.cli.main import app
 from nextclick.errors import UserError
 from nextclick.runtime.autoscaler import nodes_to_come
-from nextclick.runtime.capacity import Capacity, Nodes, Share
+from nextclick.runtime.capacity import Capacity, NodeType, Share
 
 
 def test_cluster_yaml_fits_rays_schema_and_opens_nothing():
@@ -35,9 +35,9 @@ def test_each_job_runs_the_command_of_its_name():
 
 
 def test_capacity_goes_by_the_shape_of_nodes():
-    capacity = Capacity([Nodes(cpus=8, gpus=0), Nodes(cpus=8, gpus=1, most=4), Nodes(cpus=2, gpus=4)])
+    capacity = Capacity([NodeType(cpus=8, gpus=0), NodeType(cpus=8, gpus=1, max_nodes=4), NodeType(cpus=2, gpus=4)])
     assert [capacity.room(share) for share in (1, 0.5, 0.3, 0.1)] == [6, 10, 14, 34]
     assert [capacity.share(workers) for workers in (4, 5, 6)] == [Share(8, 1), Share(2, 1), Share(1, 1)]
     with pytest.raises(UserError, match="has room for 6"):
         capacity.share(7)
-    assert Capacity([Nodes(3, 0), Nodes(3, 0)]).share_among(3) == Share(1, 0)
+    assert Capacity([NodeType(3, 0), NodeType(3, 0)]).share_among(3) == Share(1, 0)

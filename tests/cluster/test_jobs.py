@@ -6,12 +6,13 @@ import pytest
 
 import nextclick
 from cluster.nodes import ADDRESS, API_TOKEN, SECOND_ADDRESS, finished, two_nodes
+from nextclick.datasets.folder import Dataset
 from nextclick.logs.synthetic import shop_log
 from runtime.machine import wait_until
-from support import write_dataset
 
 LESSR = "--model lessr --set dim=16 --set layers=ES --set negatives=128 --set learning_rate=0.01 --set warm_epochs=1"
 TRAINING = [*LESSR.split(), "--set", "epochs=5", "--set", "patience=5", "--workers", 2]
+PARTS = 12  # more than one node's CPUs read at once
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +24,33 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared(cluster, tmp_path_factory):
-    """A folder with a log, a dataset, and a model that two nodes have trained."""
+    """A folder with a log, and a dataset and a model that two nodes have made of it."""
     folder = tmp_path_factory.mktemp("shared")
     shop_log(3000).to_csv(folder / "clicks.csv", index=False)
-    write_dataset(folder / "dataset", shop_log(3000).groupby("session_id", sort=False)["item_id"].agg(list).tolist())
+    (folder / "parts").mkdir()
+    for number, part in shop_log(3000).groupby(lambda row: row % PARTS):
+        part.to_csv(folder / f"parts/{number}.csv", index=False)
+    status, output = cluster.job("prepare", folder / "parts", "--out", folder / "dataset")
+    assert status == 0, output
     status, output = cluster.job("train", folder / "dataset", "--out", folder / "shop", *TRAINING)
     assert status == 0, output
     assert "workers: 2 on 2 nodes" in output
     return folder
+
+
+def test_a_log_in_parts_is_prepared_on_two_nodes_as_it_is_on_one(local_ray, shared, tmp_path):
+    alone = nextclick.prepare(shared / "parts", tmp_path / "dataset")
+    together = Dataset.open(shared / "dataset")
+    assert together.examples("train") == alone.examples("train") > 1000
+    assert together.manifest.fingerprint == alone.manifest.fingerprint
+
+
+def test_a_job_that_asks_for_too_many_workers_fails_and_does_not_wait(cluster, shared):
+    status, output = cluster.job("train", shared / "dataset", "--out", shared / "crowded", "--workers", 3)
+    assert status != 0
+    assert "needs a GPU and a CPU for each worker, and this Ray has room for 2" in output
+    assert "Traceback" not in output
+    assert not (shared / "crowded").exists()
 
 
 def test_a_folder_that_one_node_cannot_see_fails_the_job_before_it_starts(cluster, shared):

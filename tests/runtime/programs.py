@@ -51,6 +51,16 @@ def keep_waiting() -> None:
         time.sleep(3600)
 
 
+def print_worker_settings() -> None:
+    def settings() -> str:
+        return f"{os.nice(0) - niceness} {os.environ.get('GOMP_SPINCOUNT')}"
+
+    niceness = os.nice(0)
+    for for_serving in False, True:
+        with ray_session(for_serving=for_serving):
+            print(ray.get(ray.remote(settings).remote()))
+
+
 def join(address: str) -> None:
     try:
         with ray_session(address):

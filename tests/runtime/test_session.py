@@ -13,6 +13,12 @@ from runtime.machine import Machine, wait_until
 
 PROGRAM = (sys.executable, Path(__file__).with_name("programs.py"))
 AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
+HOLD_AGENTS = """
+import pathlib, sys, time
+if any("/agent" in word for word in sys.orig_argv[:3]):
+    pathlib.Path(__file__).with_name("held").touch()
+    time.sleep(3600)
+"""
 
 
 def test_a_private_ray_is_quiet_and_leaves_no_trace(machine: Machine) -> None:
@@ -21,6 +27,33 @@ def test_a_private_ray_is_quiet_and_leaves_no_trace(machine: Machine) -> None:
     assert program.stdout.splitlines() == [f"1.0 {machine.home}", "crashed", "3.0 10", "True", "True"]
     program.assert_kept_to_loopback()
     machine.assert_nothing_left()
+
+
+def test_a_servers_workers_outrank_those_of_training(machine: Machine) -> None:
+    program = machine.start(*PROGRAM, "print_worker_settings")
+    assert program.wait() == 0, program.stderr
+    training, serving = ([int(word) for word in line.split()] for line in program.stdout.splitlines())
+    assert training[0] > serving[0] == 0
+    assert training[1] == serving[1] < 300_000  # OpenMP's own spin count
+
+
+def test_a_ray_starts_however_slow_its_agents_are(machine: Machine, tmp_path: Path) -> None:
+    """They are held up until Ray has run a task. Unpatched, it would abort."""
+    (tmp_path / "sitecustomize.py").write_text(HOLD_AGENTS)
+    program = machine.start(*PROGRAM, "keep_waiting", PYTHONPATH=str(tmp_path))
+    assert program.first_line().startswith("127.0.0.1:")
+    assert (tmp_path / "held").exists()
+
+
+@pytest.mark.parametrize(("folder", "cause"), [("absent", "No such file"), ("long" * 20, "path length")])
+def test_a_ray_that_cannot_start_gives_one_message(machine: Machine, folder: str, cause: str) -> None:
+    (machine.ray_files / ("long" * 20)).mkdir()
+    program = machine.start(*PROGRAM, "join", "local", RAY_TMPDIR=str(machine.ray_files / folder))
+    assert (program.wait(), program.stderr) == (0, "")
+    [message] = program.stdout.splitlines()
+    assert message.startswith("Ray cannot start: ")
+    assert cause in message
+    assert machine.processes() == []
 
 
 def test_a_private_ray_admits_only_its_token(machine: Machine) -> None:

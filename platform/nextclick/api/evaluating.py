@@ -2,17 +2,18 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any
 from uuid import uuid4
 
-from nextclick.api.arguments import plan_dataset, require_range, require_workers
+from nextclick.api.inputs import DataPlan, Inputs
+from nextclick.api.options import DataOptions, EvaluateOptions
 from nextclick.datasets.choices import already_prepared
 from nextclick.datasets.folder import PeriodName
+from nextclick.datasets.options import SplitOptions
 from nextclick.errors import UserError
 from nextclick.evaluation.protocol import CUTOFFS
 from nextclick.evaluation.workers import evaluate_on_ray
 from nextclick.logs.sources import Source
+from nextclick.options import parse_options
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.folder import load
 from nextclick.recommender.versions import CURRENT
@@ -21,32 +22,44 @@ from nextclick.runtime.session import ray_session
 from nextclick.runtime.visibility import require_visible
 from nextclick.storage.folders import scratch_folder
 from nextclick.storage.paths import PathLike, locate
-from nextclick.training.progress import ignore
+
+_MAX_CUTOFF = 2**31
 
 
 def evaluate(
-    model: PathLike,
-    source: Source,
-    *,
-    k: Sequence[int] | None = None,
-    workers: int = 1,
-    address: str | None = None,
-    **options: Any,
+    model: PathLike, source: Source, *, k: Sequence[int] | None = None, address: str | None = None, **keywords: object
 ) -> Evaluation:
-    """Score a model on every session of a log, or on a prepared dataset's test period. `options` are `LogOptions`."""
+    """Score a model on every session of a log, or on a prepared dataset's test period, at each cut-off in `k`.
+
+    `keywords` are the command's options, such as `workers=2` or `item_column="sku"`.
+    """
+    return run_evaluate(model, source, k, parse_options(EvaluateOptions, keywords), address)
+
+
+def run_evaluate(
+    model: PathLike, source: Source, k: Sequence[int] | None, options: EvaluateOptions, address: str | None
+) -> Evaluation:
     folder = locate(model).resolve()
-    recommender = load(folder)
-    cutoffs = sorted({require_range("k", cutoff, 1, 2**31) for cutoff in k or CUTOFFS})
-    require_workers(workers)
-    period: PeriodName = "test" if already_prepared(source) else "train"
-    whole = {"validation_share": 0, "test_share": 0, "unordered": recommender.card.unordered}
-    obtain = plan_dataset(source, None, {} if period == "test" else options | whole, [recommender.card.model])
-    with ray_session(address, min_cpus=workers), ExitStack() as stack:
+    recommender, cutoffs = load(folder), _cutoffs(k or CUTOFFS)
+    period: PeriodName
+    if already_prepared(source):
+        period, split = "test", SplitOptions()
+    else:  # the whole log becomes one period
+        period, split = "train", SplitOptions(validation_share=0, test_share=0, unordered=recommender.card.unordered)
+    plan = DataPlan.for_models(Inputs(source), DataOptions(log=options.log, split=split), [recommender.card.model])
+    with ray_session(address, min_cpus=options.workers):
         require_visible([folder / CURRENT], folder)
         # Workers on other nodes can see the model folder, but not this machine's temporary one.
         shared = folder / f".evaluate-{uuid4().hex}"
-        scratch = stack.enter_context(tempfile.TemporaryDirectory() if ray_is_on_loopback() else scratch_folder(shared))
-        dataset = obtain(locate(scratch) / "dataset", ignore)
-        if not dataset.examples(period):
-            raise UserError("There is nothing to score: no test session has two or more clicks.")
-        return evaluate_on_ray(folder, recommender, dataset, period, cutoffs, workers)
+        with tempfile.TemporaryDirectory() if ray_is_on_loopback() else scratch_folder(shared) as scratch:
+            dataset = plan.dataset(locate(scratch) / "dataset")
+            if not dataset.examples(period):
+                raise UserError("There is nothing to score: no test session has two or more clicks.")
+            return evaluate_on_ray(folder, recommender, dataset, period, cutoffs, options.workers)
+
+
+def _cutoffs(given: Sequence[int]) -> list[int]:
+    for cutoff in given:
+        if not isinstance(cutoff, int) or not 1 <= cutoff <= _MAX_CUTOFF:
+            raise UserError(f"k must be a whole number from 1 to {_MAX_CUTOFF:,}, not {cutoff!r}.")
+    return sorted(set(given))

@@ -1,14 +1,10 @@
 """Preparing a dataset, which needs no PyTorch."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from nextclick.datasets.choices import choose
+from nextclick.api.inputs import DataPlan, Inputs
+from nextclick.api.options import DataOptions
+from nextclick.catalogue.reading import CatalogueSource
 from nextclick.datasets.destination import claim
 from nextclick.datasets.folder import Dataset
-from nextclick.datasets.options import SplitOptions
-from nextclick.datasets.prepare import prepare as prepare_on_ray
-from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import Source
 from nextclick.options import parse_options
 from nextclick.runtime.session import ray_session
@@ -17,20 +13,24 @@ from nextclick.storage.paths import PathLike, locate
 
 
 def prepare(
-    source: Source, out: PathLike, *, test: Source | None = None, address: str | None = None, **options: Any
+    source: Source,
+    out: PathLike,
+    *,
+    test: Source | None = None,
+    catalogue: CatalogueSource | None = None,
+    address: str | None = None,
+    **keywords: object,
 ) -> Dataset:
-    """Turn a log into a dataset that any number of runs can share.
+    """Turn a log, and any catalogue of its items, into a dataset that any number of runs can share.
 
-    `options` are the fields of `LogOptions` and `SplitOptions`, such as `item_column="sku"`.
+    `keywords` are the command's options, such as `item_column="sku"`.
     """
-    log, split = choose(source, test, *log_and_split(options))
+    return run_prepare(Inputs(source, test, catalogue), out, parse_options(DataOptions, keywords), address)
+
+
+def run_prepare(inputs: Inputs, out: PathLike, options: DataOptions, address: str | None) -> Dataset:
+    plan = DataPlan.for_logs(inputs, options)
     folder = locate(out).resolve()
     with claim(folder) as held, ray_session(address):
         require_shared_folder(folder)
-        return prepare_on_ray(source, folder, log=log, split=split, test=test, claim=held)
-
-
-def log_and_split(options: Mapping[str, Any]) -> tuple[LogOptions, SplitOptions]:
-    of_split = {name: value for name, value in options.items() if name in SplitOptions.model_fields}
-    of_log = {name: value for name, value in options.items() if name not in of_split}
-    return parse_options(LogOptions, of_log), parse_options(SplitOptions, of_split)
+        return plan.dataset(folder, held)

@@ -1,66 +1,74 @@
 """Training a model and publishing it."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from nextclick.api.arguments import name_of, plan_dataset, require_seed, require_workers
-from nextclick.api.setting_up import set_up
+from nextclick.api.inputs import DataPlan, Inputs
+from nextclick.api.options import TrainOptions
+from nextclick.api.setting_up import Setup, set_up
+from nextclick.catalogue.reading import CatalogueSource
 from nextclick.experiments.comparison import Comparison
 from nextclick.experiments.report import write_report
 from nextclick.experiments.runs import BASELINE, baseline, published
 from nextclick.logs.sources import Source
-from nextclick.recommender.folder import load
+from nextclick.options import parse_options
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import REPORT
 from nextclick.storage.paths import Location, PathLike, locate
-from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job
-from nextclick.training.progress import Progress, Watcher
+from nextclick.training.progress import Progress
+from nextclick.training.promotion import newly_trained
 from nextclick.training.recipes import resolve_settings
 from nextclick.training.workers import train_on_ray
 from nextclick.training.workspace import workspace
-from nextclick_models.registry import DEFAULT_MODEL
 
 
 def train(
     source: Source,
     out: PathLike,
     *,
-    model: str = DEFAULT_MODEL,
-    recipe: str = "default",
-    settings: Mapping[str, Any] | None = None,
     test: Source | None = None,
-    workers: int = 1,
-    seed: int = 0,
-    refit: bool = True,
-    resume: bool = False,
+    catalogue: CatalogueSource | None = None,
+    settings: Mapping[str, object] | None = None,
     address: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **keywords: object,
 ) -> Recommender:
     """Train on a log or a prepared dataset, publish a new version in the folder `out`, and return it.
 
-    Its test figures are in `.card.test`. A `test` log replaces the test period and is never learned from.
-    `options` are as for `prepare`.
+    Its test figures are in `.card.test`. A `test` log replaces the test period and is never learned from. A version
+    that is clearly worse than the current one is stored but not made current, and raises a `UserError`.
+    `keywords` are the command's options, such as `model="lessr"`, `workers=2` or `force=True`.
     """
-    folder, chosen = locate(out).resolve(), resolve_settings(model, recipe, settings or {})
-    require_workers(workers)
-    require_seed(seed)
-    obtain = plan_dataset(source, test, options, [model])
+    options = parse_options(TrainOptions, keywords)
+    return run_train(Inputs(source, test, catalogue), out, settings or {}, options, address, progress)
+
+
+def run_train(
+    inputs: Inputs,
+    out: PathLike,
+    changes: Mapping[str, object],
+    options: TrainOptions,
+    address: str | None,
+    progress: bool = True,
+) -> Recommender:
+    folder, settings = locate(out).resolve(), resolve_settings(options.model, options.recipe, changes)
+    plan = DataPlan.for_models(inputs, options.data, [options.model])
     with (
-        workspace(folder, resume) as work,
-        set_up(obtain, folder, work.scratch, address, progress, workers) as (dataset, watcher),
+        workspace(folder, options.resume) as work,
+        set_up(plan, folder, work.scratch, address, progress, options.workers) as setup,
     ):
-        job = Job(dataset, model, chosen, JobOptions(seed=seed, refit=refit), work.checkpoint)
+        job = Job(setup.dataset, options.model, settings, options.job, work.checkpoint)
         work.begin(job)
-        return train_and_report(job, name_of(source), folder, workers, watcher)
+        return train_and_report(job, inputs.name, folder, options, setup)
 
 
-def train_and_report(job: Job, data: str, out: Location, workers: int, watcher: Watcher) -> Recommender:
-    train_on_ray(job, out, workers, watcher)
-    recommender, dataset = load(out), job.dataset
+def train_and_report(job: Job, data_name: str, out: Location, options: TrainOptions, setup: Setup) -> Recommender:
+    train_on_ray(job, out, options, setup.capacity, setup.watcher)
+    recommender, dataset = newly_trained(out), job.dataset
     if recommender.card.test:
-        watcher(Progress(activity="write the report"))
-        beside = [] if dataset.manifest.unordered or job.model == BASELINE else [baseline(dataset, job.options.refit)]
-        write_report(out / REPORT, Comparison.of(data, dataset, [published(job.model, out, recommender), *beside]))
+        setup.watcher(Progress(activity="write the report"))
+        scored = [published(job.model, out, recommender)]
+        if job.model != BASELINE and not dataset.manifest.unordered:
+            scored.append(baseline(dataset, job.options))
+        write_report(out / REPORT, Comparison.of(data_name, dataset, scored))
     return recommender

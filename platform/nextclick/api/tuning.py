@@ -1,29 +1,28 @@
 """Searching for a model's best settings."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from nextclick.api.arguments import name_of, plan_dataset, require_range, require_seed, require_workers
+from nextclick.api.inputs import DataPlan, Inputs
+from nextclick.api.options import TuneOptions
 from nextclick.api.setting_up import set_up
 from nextclick.api.training import train_and_report
+from nextclick.catalogue.reading import CatalogueSource
 from nextclick.errors import UserError
 from nextclick.experiments.report import write_report
 from nextclick.experiments.tuning.record import FORMAT_VERSION, SWEEP, SWEEP_PAGE, Sweep
 from nextclick.experiments.tuning.space import search_space
-from nextclick.experiments.tuning.sweep import Budget, run_sweep
+from nextclick.experiments.tuning.sweep import run_sweep
 from nextclick.logs.sources import Source
+from nextclick.options import parse_options
 from nextclick.storage.files import write_whole
 from nextclick.storage.manifests import read_manifest
-from nextclick.storage.paths import PathLike, locate
-from nextclick.training.options import JobOptions
+from nextclick.storage.paths import Location, PathLike, locate
 from nextclick.training.phases import Job
+from nextclick.training.promotion import HeldBack
 from nextclick.training.recipes import resolve_settings
 from nextclick.training.workspace import workspace
-from nextclick_models.registry import DEFAULT_MODEL
 
-DEFAULT_TRIALS, MAX_TRIALS = 20, 10_000
 _FEWEST_EXAMPLES = 50
 
 
@@ -31,60 +30,63 @@ def tune(
     source: Source,
     out: PathLike,
     *,
-    model: str = DEFAULT_MODEL,
-    trials: int | None = None,
-    minutes: float | None = None,
-    space: PathLike | Mapping[str, Any] | None = None,
-    recipe: str = "default",
-    settings: Mapping[str, Any] | None = None,
     test: Source | None = None,
-    workers: int = 1,
-    gpu_share: float = 1,
-    seed: int = 0,
-    refit: bool = True,
-    resume: bool = False,
+    catalogue: CatalogueSource | None = None,
+    space: PathLike | Mapping[str, object] | None = None,
+    settings: Mapping[str, object] | None = None,
     address: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **keywords: object,
 ) -> Sweep:
     """Try settings on the validation period, publish the best as `train` would, and write tuning.html beside it.
 
-    `space` is a YAML file or a mapping, which replaces the model's own search space. The rest is as for `train`.
+    `space` is a YAML file or a mapping, which replaces the model's own search space. `keywords` are the command's
+    options, such as `trials=20` or `minutes=30`. The rest is as for `train`.
     """
-    folder, base = locate(out).resolve(), resolve_settings(model, recipe, settings or {})
-    searched, budget = search_space(model, recipe, settings or {}, space), _budget(trials, minutes)
-    require_workers(workers)
-    require_seed(seed)
-    if not 0.01 <= gpu_share <= 1 or (gpu_share < 1 and workers > 1):
-        raise UserError("--gpu-share must be from 0.01 to 1. For several GPUs in a trial, give --workers in its place.")
-    obtain = plan_dataset(source, test, options, [model])
+    options = parse_options(TuneOptions, keywords)
+    return run_tune(Inputs(source, test, catalogue), out, settings or {}, space, options, address, progress)
+
+
+def run_tune(
+    inputs: Inputs,
+    out: PathLike,
+    changes: Mapping[str, object],
+    space: PathLike | Mapping[str, object] | None,
+    options: TuneOptions,
+    address: str | None,
+    progress: bool = True,
+) -> Sweep:
+    folder, model = locate(out).resolve(), options.model
+    base = resolve_settings(model, options.recipe, changes)
+    searched = search_space(model, options.recipe, changes, space)
+    plan = DataPlan.for_models(inputs, options.data, [model])
     with (
-        workspace(folder, resume) as work,
-        set_up(obtain, folder, work.scratch, address, progress, workers) as (dataset, watcher),
+        workspace(folder, options.resume) as work,
+        set_up(plan, folder, work.scratch, address, progress, options.workers) as setup,
     ):
-        if (examples := dataset.examples("validation")) < _FEWEST_EXAMPLES:
+        if (examples := setup.dataset.examples("validation")) < _FEWEST_EXAMPLES:
             raise UserError(
                 f"Tuning needs {_FEWEST_EXAMPLES} validation examples to choose by, and there are {examples}."
             )
-        job = Job(dataset, model, base, JobOptions(seed=seed, refit=refit))
+        job = Job(setup.dataset, model, base, options.job)
         work.begin(job, searched)
-        sweep = Sweep(data=name_of(source), model=model, settings=base)
-        if resume:
+        sweep = Sweep(data=inputs.name, model=model, settings=base)
+        if options.resume:
             sweep = read_manifest(work.trials, Sweep, FORMAT_VERSION)
         if sweep.winner is None:
-            sweep = run_sweep(sweep, job, searched, budget, workers, gpu_share, work.trials, watcher)
+            sweep = run_sweep(sweep, job, searched, options.sweep, options.workers, setup.capacity, work, setup.watcher)
         chosen = resolve_settings(model, "default", base | sweep.ranked()[0].changes)
         job = replace(job, settings=chosen, checkpoint=work.checkpoint)
-        published = train_and_report(job, sweep.data, folder, workers, watcher)
+        try:
+            published = train_and_report(job, sweep.data, folder, options, setup)
+        except HeldBack:
+            _write(sweep, folder)
+            raise
         sweep = sweep.model_copy(update={"version": published.version, "test": published.card.test})
-        write_whole(folder / SWEEP, sweep.model_dump_json(indent=2).encode())
-        write_report(folder / SWEEP_PAGE, sweep)
+        _write(sweep, folder)
     return sweep
 
 
-def _budget(trials: int | None, minutes: float | None) -> Budget:
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise UserError(f"minutes must be above 0, not {minutes!r}.")
-    if trials is None:
-        trials = MAX_TRIALS if minutes else DEFAULT_TRIALS
-    return Budget(require_range("trials", trials, 1, MAX_TRIALS), 60 * (minutes or math.inf))
+def _write(sweep: Sweep, folder: Location) -> None:
+    write_whole(folder / SWEEP, sweep.model_dump_json(indent=2).encode())
+    write_report(folder / SWEEP_PAGE, sweep)

@@ -30,7 +30,7 @@ def demo(
     if out and out.exists():
         raise UserError(f"{out} already exists. Choose another --out.")
     print("make a log ...", file=sys.stderr)
-    with tempfile.TemporaryDirectory() as scratch, ray_session(address):
+    with tempfile.TemporaryDirectory() as scratch, ray_session(address, for_serving=True):
         folder = out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         log, model = folder / "clicks.csv", folder / "shop"

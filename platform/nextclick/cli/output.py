@@ -32,7 +32,7 @@ def print_comparison(comparison: "Comparison") -> None:
     names = [*comparison.main_metrics, *comparison.other_metrics]
     rows = [["Model", *names, "Training", "One call"]]
     for result in comparison.results:
-        margins = {name: f" ±{50 * (high - low):.2f}" for name, (low, high) in result.intervals.items()}
+        margins = {name: f" ±{100 * (high - low) / 2:.2f}" for name, (low, high) in result.intervals.items()}
         cells = [metric_text(name, result.metrics[name]) + margins.get(name, "") for name in names]
         rows.append([result.label, *cells, f"{result.training_seconds:,.1f} s", f"{result.call_milliseconds:.2f} ms"])
     _print_table(rows)
@@ -61,10 +61,13 @@ def print_sweep(sweep: "Sweep") -> None:
 
 def card_line(card: ModelCard) -> str:
     origin = "trained" if card.events is None else f"updated from version {card.previous}, up to event {card.events:,}"
-    figures = [
-        f"{name} {share:.2%}" for name, share in (card.test.metrics if card.test else {}).items() if name in _HEADLINES
-    ]
-    return f"{card.published:%Y-%m-%d %H:%M:%S} UTC  {card.model}  {', '.join([origin, *figures])}"
+    line = f"{card.published:%Y-%m-%d %H:%M:%S} UTC  {card.model}  {origin}"
+    if card.test:
+        figures = [f"{name} {share:.2%}" for name, share in card.test.metrics.items() if name in _HEADLINES]
+        line += f", {', '.join(figures)} on {card.test.examples:,} examples"
+    if card.held_back:
+        line += f"; held back: {card.held_back}"
+    return line
 
 
 def _print_table(rows: list[list[str]]) -> None:

@@ -52,6 +52,7 @@ class Comparison(BaseModel, frozen=True):
     unordered: bool
     periods: dict[PeriodName, PeriodSize]
     steps: list[Step]
+    notes: list[str] = []  # what was used, what was left out, and why
     main_metrics: tuple[str, str]
     results: list[Result]  # best first, by the first main metric
 
@@ -85,6 +86,7 @@ class Comparison(BaseModel, frozen=True):
             unordered=dataset.manifest.unordered,
             periods={period: _size(dataset, period) for period in dataset.manifest.periods},
             steps=dataset.manifest.steps,
+            notes=dataset.notes(),
             main_metrics=main,
             results=results,
         )

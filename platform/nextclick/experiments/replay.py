@@ -12,11 +12,13 @@ from pydantic import BaseModel
 
 from nextclick.datasets.folder import Dataset
 from nextclick.errors import UserError
+from nextclick.evaluation.ranks import reciprocals
 from nextclick.experiments.entries import Entry
 from nextclick.experiments.runs import side_by_side, train_side_by_side
-from nextclick.online.arrivals import Arrivals, reciprocals
+from nextclick.online.arrivals import Arrivals
 from nextclick.online.options import Strategy, UpdateOptions
 from nextclick.online.update import State, update
+from nextclick.runtime.capacity import Capacity
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
 from nextclick.training.options import JobOptions
@@ -80,6 +82,7 @@ def replay_on_ray(
     chunks: int,
     seeds: int,
     scratch: Location,
+    capacity: Capacity,
     watcher: Watcher,
 ) -> list[Track]:
     """The dataset's test period is the stream. For each seed, all strategies start from one offline model."""
@@ -94,9 +97,9 @@ def replay_on_ray(
         f"seed {seed}": (Job(offline, entry.model, entry.settings, JobOptions(seed=seed)), scratch / str(seed))
         for seed in range(seeds)
     }
-    if failure := next(filter(None, train_side_by_side(jobs, watcher)), None):
+    if failure := next(filter(None, train_side_by_side(jobs, capacity, watcher)), None):
         raise failure
-    task, cpus = side_by_side(_replay, seeds * len(strategies), may_use_gpus=False)
+    task, cpus = side_by_side(_replay, seeds * len(strategies), capacity.without_gpus())
     with relayed(watcher) as from_workers:
         runs = {
             strategy: [
@@ -143,6 +146,8 @@ def _replay(
             rejection=rejection,
         )
         chunks.append(chunk)
-        result = f"HR@20 {chunk.hit_rate:.2%}" + f"; update rejected: {rejection}" * bool(rejection)
+        result = f"HR@20 {chunk.hit_rate:.2%}"
+        if rejection:
+            result += f"; update rejected: {rejection}"
         watcher(Progress(activity=f"{strategy}, seed {seed}, chunk {number}/{count}", result=result))
     return chunks

@@ -14,7 +14,7 @@ from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.versions import version_folder
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick.runtime.capacity import Capacity
-from nextclick.runtime.rendezvous import own_device
+from nextclick.runtime.devices import own_device
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
@@ -22,20 +22,22 @@ from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.progress import Progress, Watcher
 from nextclick.training.relay import relayed
-from nextclick.training.team import Team
+from nextclick_models.training.workers import WorkerGroup
 
 BASELINE = "s-pop"
 
 
-def side_by_side(function: Callable[..., Any], count: int, may_use_gpus: bool = True) -> tuple[Any, int]:
+def side_by_side(function: Callable[..., Any], count: int, capacity: Capacity) -> tuple[Any, int]:
     """A Ray task of which as many run at once as there is room for, and its CPUs. Shares are equal."""
-    share = Capacity.of_ray(may_use_gpus).share_among(count)
+    share = capacity.share_among(count)
     return ray.remote(num_cpus=share.cpus, num_gpus=share.gpus)(function), share.cpus
 
 
-def train_side_by_side(jobs: Mapping[str, tuple[Job, Location]], watcher: Watcher) -> list[UserError | None]:
+def train_side_by_side(
+    jobs: Mapping[str, tuple[Job, Location]], capacity: Capacity, watcher: Watcher
+) -> list[UserError | None]:
     """Trains each labelled job into its folder, and returns what went wrong with each."""
-    task, cpus = side_by_side(_train, len(jobs))
+    task, cpus = side_by_side(_train, len(jobs), capacity)
     with relayed(watcher) as from_workers:
         return ray.get([task.remote(label, job, out, cpus, from_workers) for label, (job, out) in jobs.items()])
 
@@ -45,10 +47,10 @@ def published(label: str, folder: Location, recommender: Recommender) -> Scored:
     return Scored(label, recommender, read_manifest(path, Breakdown, Breakdown.model_fields["format_version"].default))
 
 
-def baseline(dataset: Dataset, refit: bool) -> Scored:
+def baseline(dataset: Dataset, options: JobOptions) -> Scored:
     """It only counts, a shard at a time, which is quicker than starting a worker."""
     with torch.random.fork_rng(devices=[]):
-        training = Training(Job(dataset, BASELINE, {}, JobOptions(refit=refit)))
+        training = Training(Job(dataset, BASELINE, {}, options))
         card = training.complete()
     assert training.breakdown
     items, users = (Vocabulary(ids.to_pylist()) for ids in training.ids())
@@ -61,7 +63,7 @@ def _train(label: str, job: Job, out: Location, cpus: int, watcher: Watcher) -> 
             watcher(Progress(activity=f"{label}, {news.activity}", result=news.result))
 
     use_threads(cpus)
-    training = Training(job, Team(device=own_device()), watcher=report)
+    training = Training(job, WorkerGroup(device=own_device()), watcher=report)
     try:
         card = training.complete()
     except UserError as error:

@@ -5,23 +5,24 @@ from collections import Counter
 from typing import NamedTuple
 
 import ray
-from ray._private.state import state as cluster_state
+from ray.autoscaler.v2.sdk import get_cluster_status
 
 from nextclick.errors import UserError
-from nextclick.runtime.autoscaler import autoscaler_config, nodes_to_come, shape_of
-from nextclick.runtime.private import ray_is_on_loopback
+from nextclick.runtime.autoscaler import Shape, autoscaler_config, nodes_to_come, shape_of
+from nextclick.runtime.private import ray_is_on_loopback, ray_is_private
 
 HEAD = "node:__internal_head__"  # a resource that only the head has
 
 _MOST_THREADS = 16  # steps are too small to keep more busy
-_UNLIMITED = 1 << 20
+_ROUNDING = 1e-3  # or 1 / share could fall just short of a whole number
 _SETTLING_SECONDS = 2
+_POLL_SECONDS = 0.05
 
 
-class Nodes(NamedTuple):
-    cpus: int  # of each
+class NodeType(NamedTuple):
+    cpus: int  # of each node
     gpus: int
-    most: int = 1
+    max_nodes: int = 1
 
 
 class Share(NamedTuple):
@@ -32,29 +33,32 @@ class Share(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    nodes: list[Nodes]
+    node_types: list[NodeType]
 
     @classmethod
     def of_ray(cls, with_gpus: bool = True) -> "Capacity":
-        """CPUs that a service or another job holds are not counted, but for a node's last one, which is waited for."""
-        listed = [node for node in ray.nodes() if node["Alive"]]
-        alive = {node["NodeID"]: shape_of(node["Resources"]) for node in listed}
-        free = _free_cpus({node: cpus for node, (cpus, _) in alive.items()})
-        nodes = [Nodes(min(cpus, max(1, free[node])), gpus) for node, (cpus, gpus) in alive.items()]
-        workers = Counter(alive[node["NodeID"]] for node in listed if HEAD not in node["Resources"])
-        nodes += [Nodes(*shape, most) for shape, most in nodes_to_come(autoscaler_config(), workers).items()]
-        return cls(nodes if with_gpus and _gpus_are_usable() else [own._replace(gpus=0) for own in nodes])
+        """On a cluster this can take seconds, so a run measures it once."""
+        types = [NodeType(*shape_of(ray.cluster_resources()))] if ray_is_private() else _cluster_node_types()
+        capacity = cls(types)
+        return capacity if with_gpus and _gpus_are_usable() else capacity.without_gpus()
+
+    def without_gpus(self) -> "Capacity":
+        return Capacity([kind._replace(gpus=0) for kind in self.node_types])
 
     @property
     def gpus(self) -> int:
-        return sum(nodes.gpus * nodes.most for nodes in self.nodes)
+        return sum(kind.gpus * kind.max_nodes for kind in self.node_types)
 
     def room(self, gpu_share: float = 1, cpus: int = 1) -> int:
         """How many workers fit. Where there are GPUs, each needs its share of one."""
-        return sum(
-            nodes.most * min(nodes.cpus // cpus, nodes.gpus * int(1 / gpu_share + 1e-3) if self.gpus else _UNLIMITED)
-            for nodes in self.nodes
-        )
+        on_one_gpu = int(1 / gpu_share + _ROUNDING)
+        total = 0
+        for kind in self.node_types:
+            workers = kind.cpus // cpus
+            if self.gpus:
+                workers = min(workers, kind.gpus * on_one_gpu)
+            total += workers * kind.max_nodes
+        return total
 
     def share(self, workers: int, gpu_share: float = 1) -> Share:
         """The most that each of this many workers can have."""
@@ -70,21 +74,42 @@ class Capacity(NamedTuple):
 
 
 def retire_idle_workers() -> None:
-    """Free the memory that a private Ray's workers hold after preparing a log. Training cannot reuse them."""
-    if ray_is_on_loopback():
+    """Free the memory that a private Ray's workers hold after preparing a large log."""
+    if ray_is_private():
         last_task = ray.remote(max_calls=1)(lambda: None)
         ray.get([last_task.remote() for _ in range(int(ray.cluster_resources().get("CPU", 0)))])
 
 
-def _free_cpus(cpus: dict[str, int]) -> dict[str, int]:
-    """Tasks that have just ended take a moment to give theirs back."""
+def _cluster_node_types() -> list[NodeType]:
+    """CPUs that a service or another job holds are not counted, but for a node's last one, which is waited for."""
+    used = _used_cpus()
+    types: list[NodeType] = []
+    workers: Counter[Shape] = Counter()
+    for node in ray.nodes():
+        if node["Alive"]:
+            cpus, gpus = shape_of(node["Resources"])
+            free = int(cpus - used.get(node["NodeID"], 0))
+            types.append(NodeType(min(cpus, max(1, free)), gpus))
+            if HEAD not in node["Resources"]:
+                workers[cpus, gpus] += 1
+    return types + [NodeType(*shape, count) for shape, count in nodes_to_come(autoscaler_config(), workers).items()]
+
+
+def _used_cpus() -> dict[str, float]:
+    """By node, as `ray status` has them. Tasks that have just ended take a moment to give theirs back."""
     deadline = time.monotonic() + _SETTLING_SECONDS
     while True:
-        available = cluster_state.available_resources_per_node()
-        free = {node: int(available.get(node, {}).get("CPU", 0)) for node in cpus}
-        if free == cpus or time.monotonic() > deadline:
-            return free
-        time.sleep(0.05)
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        used = {
+            node.node_id: resource.used
+            for node in status.active_nodes
+            if node.resource_usage
+            for resource in node.resource_usage.usage
+            if resource.resource_name == "CPU"
+        }
+        if not any(used.values()) or time.monotonic() > deadline:
+            return used
+        time.sleep(_POLL_SECONDS)
 
 
 def _gpus_are_usable() -> bool:

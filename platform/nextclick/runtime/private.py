@@ -1,25 +1,24 @@
-"""A Ray for one program: on loopback, behind a token of its own, and calling no other host.
-
-Ray has no public switch for some of this. Each patch names its target, so a Ray that has moved one fails to start.
-"""
+"""A Ray for one program: on loopback, behind a token of its own, and calling no other host."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from ipaddress import ip_address
 from tempfile import TemporaryDirectory
-from unittest.mock import DEFAULT, patch
 
 import psutil
 import ray
-from ray._private import auto_init_hook, services
-from ray._private.utils import get_num_cpus
-from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
-from nextclick.runtime.disconnect import disconnect
+from nextclick.errors import UserError
 from nextclick.runtime.environment import environment
+from nextclick.runtime.patches import core as patches
+from nextclick.runtime.scheduling import SERVING_NICENESS, TRAINING_NICENESS, thread_variables
+
+_LABEL = "nextclick/private"
+_PATIENCE_SECONDS = 600
+_DAEMON_SECONDS = 60  # a daemon starts in a fraction of a CPU-second, and one that has crashed is waited for as long
+_EXIT_SECONDS = 2  # for killed processes to go
 
 _ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
@@ -30,31 +29,48 @@ _ENVIRONMENT = {
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
     # While training holds every CPU, Ray would end the batch-building worker after each idle second.
     "RAY_idle_worker_killing_time_threshold_ms": "600000",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # ray.train.report() blocks until the next check
+    # There is no dashboard. Ray Train's placement-group cleaner would look for one, and hold up a run's end by 12 s.
+    "RAY_API_SERVER_ADDRESS": "disabled://",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # a run ends at the next check
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # an actor that watches for a cloud draining the node
+}
+
+# On one machine, a process that does not answer is starved of CPU, not lost.
+_TIMEOUTS = {
+    "RAY_gcs_server_port_wait_time_s": str(_DAEMON_SECONDS),
+    "RAY_gcs_rpc_server_connect_timeout_s": str(_DAEMON_SECONDS),
+    "RAY_raylet_start_wait_time_s": str(_DAEMON_SECONDS),
+    "RAY_agent_register_timeout_ms": str(1000 * _PATIENCE_SECONDS),
+    "RAY_worker_register_timeout_seconds": str(_PATIENCE_SECONDS),
+    "RAY_health_check_timeout_ms": str(1000 * _PATIENCE_SECONDS),
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(_PATIENCE_SECONDS),
 }
 
 
 @contextmanager
 def private_ray(min_cpus: int, for_serving: bool) -> Iterator[None]:
-    # Otherwise a Ray Data or Serve thread that outlives the block would start a default Ray with its next call.
-    auto_init_hook.enable_auto_connect = False
+    patches.forbid_implicit_start()
     with (
         # For the whole block: Ray Data would otherwise gather statistics in an actor, and poll for a Prometheus.
-        environment(RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0" if for_serving else "5"),
-        # Not TMPDIR: Ray's socket paths must fit in about a hundred bytes.
-        TemporaryDirectory(prefix="nextclick-", dir=os.environ.get("RAY_TMPDIR", "/tmp")) as folder,
+        environment(RAY_USAGE_STATS_ENABLED="0"),
+        _temporary_folder() as folder,
     ):
         daemons: set[psutil.Process] = set()
         others = set(psutil.Process().children())
         try:
             try:
-                _start(folder, max(min_cpus, usable_cpus()))
+                _start(folder, max(min_cpus, usable_cpus()), SERVING_NICENESS if for_serving else TRAINING_NICENESS)
+            except Exception as error:
+                raise UserError(f"Ray cannot start: {error}") from error
             finally:
                 daemons = set(psutil.Process().children()) - others
             yield
         finally:
             _stop(daemons)
+
+
+def ray_is_private() -> bool:
+    return _LABEL in ray.get_runtime_context().get_node_labels()
 
 
 def ray_is_on_loopback() -> bool:
@@ -63,31 +79,32 @@ def ray_is_on_loopback() -> bool:
 
 
 def usable_cpus() -> int:
-    """Ray's count heeds cgroups but not affinity."""
-    count = int(get_num_cpus(override_docker_cpu_warning=True))
-    return min(count, len(os.sched_getaffinity(0))) if psutil.LINUX else count
+    """By cgroup and by affinity, which Ray's own count ignores."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
-def _start(folder: str, cpus: int) -> None:
+def _temporary_folder() -> TemporaryDirectory[str]:
+    """Not in TMPDIR: Ray's socket paths must fit in about a hundred bytes."""
+    parent = os.environ.get("RAY_TMPDIR", "/tmp")
+    try:
+        return TemporaryDirectory(prefix="nextclick-", dir=parent)
+    except OSError as error:
+        raise UserError(f"Ray cannot start: {parent}: {error.strerror}. RAY_TMPDIR names another folder.") from error
+
+
+def _start(folder: str, cpus: int, niceness: int) -> None:
+    variables = _ENVIRONMENT | _TIMEOUTS | thread_variables()
     with (
-        environment(**_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32)),
-        # Ray read these two from the environment when it was imported.
-        patch.multiple("ray._private.ray_constants", ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False),
-        # Without a dashboard, the API server only gathers usage statistics, for which it probes cloud metadata
-        # addresses even when they are off. The autoscaler and the log relay would have nothing to do.
-        patch.multiple(
-            "ray._private.node.Node", start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT
-        ),
-        # The node's agent then runs as in a minimal install, without its metrics and job servers.
-        patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
-        # A SIGTERM to the program's process group must leave Ray up while the program cleans up. Only on Linux do the
-        # daemons die with the program without being in its group.
-        patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=psutil.LINUX)),
+        environment(**variables, RAY_worker_niceness=str(niceness), RAY_AUTH_TOKEN=secrets.token_hex(32)),
+        patches.applied(patches.PRIVATE_START),
     ):
-        _reload_authentication()
+        patches.reload_authentication()
         ray.init(
             "local",
             num_cpus=cpus,
+            labels={_LABEL: "true"},
             include_dashboard=False,
             configure_logging=False,
             log_to_driver=False,
@@ -98,8 +115,8 @@ def _start(folder: str, cpus: int) -> None:
 def _stop(daemons: set[psutil.Process]) -> None:
     """Ray's own stop orphans workers that are still starting, and misses the daemons of an interrupted start."""
     try:
-        with patch("ray._private.node.Node.kill_all_processes"):
-            disconnect()
+        with patches.applied(patches.PRIVATE_STOP):
+            patches.disconnect()
     finally:
         processes = set(daemons)
         for daemon in daemons:
@@ -109,11 +126,5 @@ def _stop(daemons: set[psutil.Process]) -> None:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(processes, timeout=2)
-        _reload_authentication()
-
-
-def _reload_authentication() -> None:
-    """Ray caches the mode and the token for the life of the process."""
-    Config.initialize("")
-    AuthenticationTokenLoader.instance().reset_cache()
+        psutil.wait_procs(processes, timeout=_EXIT_SECONDS)
+        patches.reload_authentication()

@@ -1,19 +1,17 @@
 """How Ray Train's workers find each other. Its controller imports this, and so is spared importing PyTorch."""
 
 import os
+import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import psutil
 import ray
-from ray.train._internal.utils import get_address_and_port
 from ray.train.backend import Backend, BackendConfig
 
+from nextclick.runtime.devices import own_device
 from nextclick.runtime.private import ray_is_on_loopback
-
-if TYPE_CHECKING:
-    import torch
 
 
 class Rendezvous(BackendConfig):
@@ -30,23 +28,20 @@ class _Backend(Backend):
     def on_start(self, worker_group: Any, backend_config: BackendConfig) -> None:
         backend, size = "nccl" if all(worker_group.execute(_get_ready)) else "gloo", len(worker_group)
         if ray_is_on_loopback():  # Torch's TCP store would listen on every interface and look its clients up by name
-            meeting = Path(ray.get_runtime_context().get_temp_dir(), f"rendezvous-{uuid4().hex}").as_uri()
+            store_url = Path(ray.get_runtime_context().get_temp_dir(), f"rendezvous-{uuid4().hex}").as_uri()
         else:
-            host, port = worker_group.execute_single(0, get_address_and_port)
-            meeting = f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
-        ray.get([worker_group.execute_single_async(rank, _join, backend, meeting, rank, size) for rank in range(size)])
+            store_url = worker_group.execute_single(0, _free_address)
+        ray.get(
+            [worker_group.execute_single_async(rank, _join, backend, store_url, rank, size) for rank in range(size)]
+        )
 
 
-def own_device() -> "torch.device":
-    """The GPU that Ray has given to this process, if PyTorch can use it. It becomes the current one."""
-    import torch
-
-    if not (ray.get_gpu_ids() and torch.cuda.is_available()):
-        return torch.device("cpu")
-    from ray.air._internal.torch_utils import get_devices
-
-    torch.cuda.set_device(device := get_devices()[0])
-    return device
+def _free_address() -> str:
+    host = ray.util.get_node_ip_address()
+    is_ipv6 = ":" in host
+    with socket.create_server((host, 0), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET) as free:
+        port = free.getsockname()[1]
+    return f"tcp://[{host}]:{port}" if is_ipv6 else f"tcp://{host}:{port}"
 
 
 def _get_ready() -> bool:
@@ -58,7 +53,7 @@ def _get_ready() -> bool:
     return own_device().type == "cuda"
 
 
-def _join(backend: str, meeting: str, rank: int, size: int) -> None:
+def _join(backend: str, store_url: str, rank: int, size: int) -> None:
     from torch import distributed
 
-    distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
+    distributed.init_process_group(backend, store_url, rank=rank, world_size=size)

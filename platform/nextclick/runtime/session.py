@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from nextclick.errors import UserError
 from nextclick.runtime.environment import environment
+from nextclick.runtime.scheduling import thread_variables
 
 CONNECT_TIMEOUT_SECONDS = 5
 
@@ -33,7 +34,7 @@ def ray_session(address: str | None = None, *, min_cpus: int = 1, for_serving: b
         return
     address = cluster_address(address)
     chosen = _cluster(address) if address else private_ray(min_cpus, for_serving)
-    with _signal_handlers_kept(), quiet_ray(), chosen:
+    with _sigterm_handler_kept(), quiet_ray(), chosen:
         yield
 
 
@@ -51,18 +52,19 @@ def cluster_address(address: str | None) -> str | None:
 def _cluster(address: str) -> Iterator[None]:
     import ray
 
-    from nextclick.runtime.disconnect import disconnect
+    from nextclick.runtime.patches.core import disconnect
 
     try:
         if address != "auto":
-            _knock(address)
+            _check_reachable(address)
         # So the nodes need only the dependencies, and all run the same version.
-        code = {
+        runtime_env = {
             "py_modules": [import_module(name).__path__[0] for name in ("nextclick", "nextclick_models")],
             "excludes": ["__pycache__"],
+            "env_vars": thread_variables(),
         }
         with environment(RAY_OVERRIDE_JOB_RUNTIME_ENV="1"):  # or a job's own `excludes` would be a conflict
-            ray.init(address, runtime_env=code, configure_logging=False, log_to_driver=False)
+            ray.init(address, runtime_env=runtime_env, configure_logging=False, log_to_driver=False)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot reach a Ray cluster at {address}: {error}") from error
     try:
@@ -71,7 +73,7 @@ def _cluster(address: str) -> Iterator[None]:
         disconnect()
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray itself retries a dead address for minutes."""
     parts = urlsplit(f"//{address}")
     if parts.hostname is None or parts.port is None:
@@ -80,12 +82,11 @@ def _knock(address: str) -> None:
 
 
 @contextmanager
-def _signal_handlers_kept() -> Iterator[None]:
-    """`ray.init` takes over SIGTERM and Ray Train takes over SIGINT, and neither gives it back."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+def _sigterm_handler_kept() -> Iterator[None]:
+    """`ray.init` takes over SIGTERM, and does not give it back."""
+    handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
     finally:
         if threading.current_thread() is threading.main_thread():
-            for number, handler in handlers.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)

@@ -12,12 +12,13 @@ from nextclick.errors import UserError
 from nextclick.storage.files import stamp_of, write_whole, writing_to
 from nextclick.storage.paths import Location
 
-_MOST_FILES = 50
+_MOST_FILES = 50  # of a longer list, a sample is checked
 
 
 def require_shared_folder(folder: Location) -> None:
-    """Another node may have a folder of the same name, so a new file is the proof."""
-    if _has_other_nodes():
+    """Another node may have a folder of the same name, so a new file is the proof. An autoscaler may start a node."""
+    await_a_node()
+    if _other_nodes():
         probe = folder / f".probe.{uuid4().hex[:8]}"
         with writing_to(folder):
             write_whole(probe, b"")
@@ -28,12 +29,14 @@ def require_shared_folder(folder: Location) -> None:
 
 
 def require_visible(files: Iterable[Location], name: object = None) -> None:
-    if not _has_other_nodes():
+    """An autoscaler may start a node for this."""
+    await_a_node()
+    if not _other_nodes():
         return
     files = list(files)
     sizes = {file: _size(file) for file in files[:: len(files) // _MOST_FILES + 1]}
     look = ray.remote(num_cpus=0, max_retries=0)(_first_unseen)
-    answers = [look.options(scheduling_strategy=_on(node)).remote(sizes) for node in _other_nodes()]
+    answers = [look.options(scheduling_strategy=on_node(node)).remote(sizes) for node in _other_nodes()]
     for answer in answers:
         with suppress(RayError):  # that node has gone
             if unseen := ray.get(answer):
@@ -43,8 +46,8 @@ def require_visible(files: Iterable[Location], name: object = None) -> None:
                 )
 
 
-def await_a_node(gpus: float) -> None:
-    """An autoscaler's nodes can be asked what they see only once one has started."""
+def await_a_node(gpus: float = 0) -> None:
+    """Where no node that can work is up, have the autoscaler start one. Only then can it be asked what it sees."""
     if not ray.cluster_resources().get("GPU" if gpus else "CPU"):
         ray.get(ray.remote(num_cpus=1, num_gpus=gpus)(lambda: None).remote())
 
@@ -52,13 +55,8 @@ def await_a_node(gpus: float) -> None:
 def notice_lost_nodes() -> None:
     """Ray lists a dead node as alive until its health checks fail, and a task for it waits as long."""
     ping = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
-    pings = [ping.options(scheduling_strategy=_on(node)).remote() for node in _other_nodes()]
+    pings = [ping.options(scheduling_strategy=on_node(node)).remote() for node in _other_nodes()]
     ray.wait(pings, num_returns=len(pings))
-
-
-def _has_other_nodes() -> bool:
-    await_a_node(gpus=0)
-    return bool(_other_nodes())
 
 
 def _other_nodes() -> list[str]:
@@ -66,8 +64,13 @@ def _other_nodes() -> list[str]:
     return [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
 
 
-def _on(node: str) -> NodeAffinitySchedulingStrategy:
+def on_node(node: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def on_this_node() -> NodeAffinitySchedulingStrategy:
+    """Also outside the caller's placement group, which is where a Tune trial's tasks and actors would go."""
+    return on_node(ray.get_runtime_context().get_node_id())
 
 
 def _size(file: Location) -> int | None:

@@ -12,6 +12,7 @@ from nextclick.storage.files import write_whole
 from nextclick.storage.folders import claimed, remove_tree, scratch_folder
 from nextclick.storage.paths import Location
 from nextclick.training.phases import Job
+from nextclick.training.promotion import HeldBack
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +68,9 @@ def workspace(out: Location, resume: bool) -> Iterator[Workspace]:
             with scratch_folder(space.scratch):
                 yield space
             space.forget()
+        except HeldBack:  # the run has ended, and its version is stored
+            space.forget()
+            raise
         finally:
             if space.has_progress:
                 logger.warning("The run has not ended. To go on from where it stopped, repeat it with --resume.")

@@ -1,7 +1,11 @@
-"""Optuna's part: which settings to try next, and which ones mattered."""
+"""Optuna's part: which settings to try next, and which ones mattered.
+
+Tune's OptunaSearch would repeat the points of a grid, and rank a stopped trial's early score beside complete ones.
+"""
 
 import math
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -16,7 +20,8 @@ from nextclick_models.contract import Range, SearchSpace
 
 _RANDOM_TRIALS = 5
 _FEWEST_FOR_IMPORTANCE = 5
-_DIGITS = 3
+_GOOD_SHARE = 0.34  # importance compares this share of the trials, the best, with all
+_DIGITS = 3  # of a proposed number
 
 
 @contextmanager
@@ -38,15 +43,12 @@ def propose(space: SearchSpace, trials: list[Trial], running: list[dict[str, Any
     """It depends on its arguments alone, so a resumed sweep needs only the trials. Nothing is proposed twice."""
     tried = [trial.changes for trial in trials] + running
     with _quietly():
-        study = _study(space, trials, (seed * 100_003 + len(tried)) % 2**32)
+        study = _study(space, trials, zlib.crc32(repr((seed, len(tried))).encode()))
         asked = study.ask({name: _distribution(values) for name, values in space.items()}).params
     changes = {name: _value(space[name], asked[name]) for name in space}
     if changes in tried and size_of(space) < math.inf:
-        return next(
-            point
-            for point in (dict(zip(space, p, strict=True)) for p in product(*space.values()))
-            if point not in tried
-        )
+        grid = (dict(zip(space, values, strict=True)) for values in product(*space.values()))
+        return next(point for point in grid if point not in tried)
     return changes
 
 
@@ -57,7 +59,7 @@ def importances(space: SearchSpace, trials: list[Trial]) -> dict[str, float]:
         study = _study(space, trials, 0)
         if len(study.trials) < _FEWEST_FOR_IMPORTANCE:
             return {}
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.34)
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=_GOOD_SHARE)
         return {
             name: float(share)
             for name, share in optuna.importance.get_param_importances(
@@ -91,11 +93,10 @@ def _distribution(values: Range | list[Any]) -> BaseDistribution:
 def _value(values: Range | list[Any], parameter: Any) -> Any:
     if not isinstance(values, Range):
         return values[parameter]
-    return (
-        parameter
-        if isinstance(parameter, int)
-        else min(max(float(f"{parameter:.{_DIGITS}g}"), values.low), values.high)
-    )
+    if isinstance(parameter, int):
+        return parameter
+    rounded = float(f"{parameter:.{_DIGITS}g}")
+    return min(max(rounded, values.low), values.high)
 
 
 def _parameter(values: Range | list[Any], value: Any) -> Any:

@@ -16,6 +16,16 @@ _MOST_BYTES = 100_000
 _FORM = "a list of values, such as [32, 64], or a range, such as {low: 0.001, high: 0.01, log: true}"
 
 
+class _SpaceLoader(yaml.BaseLoader):
+    """All values are text. A repeated key is an error, where YAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise yaml.YAMLError("it has a name twice.")
+        return mapping
+
+
 def search_space(
     model: str, recipe: str, fixed: Mapping[str, Any], given: PathLike | Mapping[str, Any] | None
 ) -> SearchSpace:
@@ -72,12 +82,10 @@ def _read(path: PathLike) -> Mapping[str, Any]:
         with locate(path).open("rb") as file:
             if len(content := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
                 raise UserError(f"{path} is too long for a search space: the limit is {_MOST_BYTES:,} bytes.")
-        tree, found = yaml.compose(content, yaml.BaseLoader), yaml.load(content, yaml.BaseLoader)  # all values are text
+        found = yaml.load(content, _SpaceLoader)
     except (OSError, yaml.YAMLError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or str(error).replace('"<byte string>", ', "")
         raise UserError(f"Cannot read the search space {path}: {cause}") from error
     if not isinstance(found, dict):
         raise UserError(f"{path} must have a line for each setting, with its name, a colon and {_FORM}.")
-    if tree and len(found) < len(tree.value):
-        raise UserError(f"{path} names a setting twice.")
     return found

@@ -1,32 +1,31 @@
 """Running a sweep's trials on Ray Tune."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any, NamedTuple
-from unittest.mock import patch
+from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from nextclick.errors import UserError
+from nextclick.experiments.tuning.options import SweepOptions
 from nextclick.experiments.tuning.proposals import importances, propose, size_of
 from nextclick.experiments.tuning.record import Sweep, Trial
 from nextclick.experiments.tuning.space import as_written
-from nextclick.experiments.tuning.trial import stop_box, trainable
+from nextclick.experiments.tuning.trial import stop_file, trainable
 from nextclick.runtime.capacity import Capacity
-from nextclick.runtime.environment import environment
-from nextclick.runtime.mail import Mailbox
+from nextclick.runtime.environment import attributes, environment
 from nextclick.storage.files import write_whole
 from nextclick.storage.paths import Location
 from nextclick.training.phases import Job
 from nextclick.training.progress import Progress, Watcher
+from nextclick.training.workspace import Workspace
 from nextclick_models.contract import SearchSpace
 
 _TUNE_ENVIRONMENT = {
@@ -38,24 +37,16 @@ _TUNE_ENVIRONMENT = {
 }
 
 
-class Budget(NamedTuple):
-    trials: int
-    seconds: float = math.inf
-
-
 class _Search(Searcher):
     """Hands out trials while the budget lasts, and records each one that ends."""
 
-    def __init__(self, sweep: Sweep, space: SearchSpace, budget: Budget, seed: int, path: Location, watcher: Watcher):
+    def __init__(
+        self, sweep: Sweep, space: SearchSpace, options: SweepOptions, seed: int, path: Location, watcher: Watcher
+    ) -> None:
         super().__init__(metric="score", mode="max")
-        self.sweep, self.space, self.budget, self.seed, self.path, self.watcher = (
-            sweep,
-            space,
-            budget,
-            seed,
-            path,
-            watcher,
-        )
+        self.sweep, self.space, self.seed = sweep, space, seed
+        self.path, self.watcher = path, watcher
+        self.max_trials, self.max_seconds = _max_trials(options, space), options.max_seconds
         self.running: dict[str, Trial] = {}
         self._began: float | None = None
 
@@ -67,8 +58,8 @@ class _Search(Searcher):
     def is_spent(self) -> bool:
         """Trial 0 runs whatever the time."""
         known = [*self.sweep.trials, *self.running.values()]
-        is_late = self.seconds >= self.budget.seconds and any(trial.number == 0 for trial in known)
-        return is_late or len(known) >= self.budget.trials
+        is_late = self.seconds >= self.max_seconds and any(trial.number == 0 for trial in known)
+        return is_late or len(known) >= self.max_trials
 
     def suggest(self, trial_id: str) -> Any:
         if self.is_spent:
@@ -95,7 +86,7 @@ class _Search(Searcher):
         self.sweep = self.sweep.model_copy(update={"trials": [*self.sweep.trials, trial], "seconds": self.seconds})
         write_whole(self.path, self.sweep.model_dump_json().encode())
         self.watcher(Progress(activity=f"trial {trial.number}", result=f"{trial.outcome}; {trial.label}"))
-        self.watcher(Progress(activity="run trials", done=len(self.sweep.trials), total=self.budget.trials))
+        self.watcher(Progress(activity="run trials", done=len(self.sweep.trials), total=self.max_trials))
 
     def __getstate__(self) -> dict:
         """Tune pickles its arguments for a kind of resuming that is not used here."""
@@ -108,7 +99,8 @@ class _Search(Searcher):
 class _Halving(ASHAScheduler):
     """Stops the worse half of the trials after a quarter of their epochs, and again after half."""
 
-    def __init__(self, search: _Search, stops: Mailbox) -> None:
+    def __init__(self, search: _Search, stops: Location) -> None:
+        # A little under a quarter, so that rounding makes no trial miss a rung.
         limits: dict[str, Any] = {"grace_period": 0.24, "max_t": 0.9, "stop_last_trials": False}
         super().__init__("progress", "score", "max", reduction_factor=2, **limits)
         self.search, self.stops = search, stops
@@ -126,24 +118,29 @@ class _Halving(ASHAScheduler):
     def release(self) -> None:
         """After an interruption, Tune leaves its actors running."""
         if self.controller:
-            self.controller._actor_manager.cleanup()
+            self.controller.cleanup()
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict) -> str:
         latest = Trial.model_validate_json(result["trial"])
         if latest.state == "stopped":  # which it will be, if no more is heard of it
             is_behind = super().on_trial_result(tune_controller, trial, result) == self.STOP
-            if latest.number and (is_behind or self.search.seconds > self.search.budget.seconds):
-                stop_box(self.stops, latest.number).post("stop")
+            if latest.number and (is_behind or self.search.seconds > self.search.max_seconds):
+                write_whole(stop_file(self.stops, latest.number), b"")
         return self.CONTINUE
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict) -> None:
         self.on_trial_remove(tune_controller, trial)
 
 
+def _max_trials(options: SweepOptions, space: SearchSpace) -> int:
+    """Trial 0 comes on top of a grid's points."""
+    return int(min(options.max_trials, 1 + size_of(space)))
+
+
 def _run_on_tune(trial: Callable[[dict], None], resources: dict, search: _Search, halving: _Halving) -> None:
     variables = _TUNE_ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(search.sweep.at_once)}
     # Tune warns of the result files that are turned off here, and of `release`.
-    silence = patch.multiple(logging.getLogger("ray.tune"), handlers=[logging.NullHandler()], propagate=False)
+    silence = attributes(logging.getLogger("ray.tune"), handlers=[logging.NullHandler()], propagate=False)
     with TemporaryDirectory() as unused, environment(**variables), silence:
         tuner = tune.Tuner(
             tune.with_resources(trial, tune.PlacementGroupFactory([resources])),
@@ -154,34 +151,36 @@ def _run_on_tune(trial: Callable[[dict], None], resources: dict, search: _Search
         )
         try:
             tuner.fit()
-        finally:
+        except (KeyboardInterrupt, SystemExit):
             halving.release()
+            raise
 
 
 def run_sweep(
     sweep: Sweep,
     job: Job,
     space: SearchSpace,
-    budget: Budget,
+    options: SweepOptions,
     workers: int,
-    gpu_share: float,
-    path: Location,
+    capacity: Capacity,
+    work: Workspace,
     watcher: Watcher,
 ) -> Sweep:
-    """Adds trials to those that `sweep` has, and chooses the winner. `path` always holds the sweep so far."""
-    budget = budget._replace(trials=int(min(budget.trials, 1 + size_of(space))))
-    capacity = Capacity.of_ray()
-    at_once = max(1, min(budget.trials - len(sweep.trials), capacity.room(gpu_share) // workers))
-    share, stops = capacity.share(at_once * workers, gpu_share), Mailbox()
-    search = _Search(sweep.model_copy(update={"at_once": at_once}), space, budget, job.options.seed, path, watcher)
-    # Ray Train asks for a team's resources itself, but Tune refuses a trial that asks for nothing.
+    """Adds trials to those that `sweep` has, and chooses the winner. `work.trials` always holds the sweep so far."""
+    total, done = _max_trials(options, space), len(sweep.trials)
+    at_once = max(1, min(total - done, capacity.room(options.gpu_share) // workers))
+    share, stops = capacity.share(at_once * workers, options.gpu_share), work.scratch
+    search = _Search(
+        sweep.model_copy(update={"at_once": at_once}), space, options, job.options.seed, work.trials, watcher
+    )
+    # Ray Train asks for several workers' resources itself, but Tune refuses a trial that asks for nothing.
     resources = {"CPU": share.cpus, "GPU": share.gpus} if workers == 1 else {"memory": 1.0}
     run = partial(trainable, job, workers, share, stops)
     for name, values in space.items():
         watcher(Progress(activity=f"search {name}", result=as_written(values)))
-    kept = f", of which {len(sweep.trials)} are done" * bool(sweep.trials)
-    watcher(Progress(activity="trials", result=f"up to {budget.trials:,}{kept}; {at_once} at a time"))
-    watcher(Progress(activity="run trials", done=len(sweep.trials), total=budget.trials))
+    kept = f", of which {done} are done" if done else ""
+    watcher(Progress(activity="trials", result=f"up to {total:,}{kept}; {at_once} at a time"))
+    watcher(Progress(activity="run trials", done=done, total=total))
     if not search.is_spent:
         _run_on_tune(lambda config: run(config), resources, search, _Halving(search, stops))
     best = search.sweep.ranked()[0]
@@ -190,5 +189,5 @@ def run_sweep(
     sweep = search.sweep.model_copy(
         update={"winner": best.number, "importances": importances(space, search.sweep.trials)}
     )
-    write_whole(path, sweep.model_dump_json().encode())
+    write_whole(work.trials, sweep.model_dump_json().encode())
     return sweep
