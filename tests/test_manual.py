@@ -89,9 +89,9 @@ def test_commands_and_code_run(files, tmp_path, monkeypatch):
 def test_example_files_are_read(tmp_path):
     (tmp_path / "space.yaml").write_text(blocks(ROOT / "docs/clusters.md", "yaml")[0])
     assert search_space("gru", "default", {}, tmp_path / "space.yaml")["cosine_scale"] == [None, 14]
-    [catalogue] = [text for text in blocks(ROOT / "docs/serving.md", "") if text.startswith("id,")]
+    [catalogue] = [text for text in blocks(ROOT / "docs/catalogue.md", "") if text.startswith("id,")]
     (tmp_path / "products.csv").write_text(catalogue)
-    assert read_catalogue(tmp_path / "products.csv")["available"].to_pylist() == [True, False]
+    assert read_catalogue(tmp_path / "products.csv").items["available"].to_pylist() == [True, False]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

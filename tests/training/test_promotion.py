@@ -8,7 +8,6 @@ import pytest
 
 import nextclick
 from nextclick.recommender.versions import read_current
-from nextclick.training.options import TrainOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.promotion import HeldBack, newly_trained
 from support import cycle_sessions, write_dataset
@@ -22,8 +21,8 @@ def train(tmp_path):
     def train(sessions, model="item-knn", start=0, timed=True, force=False):
         times = 1e9 + 60 * (start + np.arange(len(sessions))) if timed else None
         dataset = write_dataset(tmp_path / f"data{next(NUMBERS)}", sessions, times=times)
-        training = Training(Job(dataset, model, {}, TrainOptions(force=force)))
-        training.publish(tmp_path / "shop", training.complete())
+        training = Training(Job(dataset, model, {}))
+        training.publish(tmp_path / "shop", training.complete(), force)
         return newly_trained(tmp_path / "shop").version
 
     return train

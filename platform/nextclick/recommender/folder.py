@@ -45,7 +45,7 @@ WEIGHTS, USERS = "weights.safetensors", "users.parquet"
 def version_files(model: Model, items: ItemTable, users: pa.Array | Sequence[str]) -> dict[str, bytes]:
     return {
         WEIGHTS: save({name: value.contiguous() for name, value in model.state_dict().items()}),
-        ITEMS: (items if isinstance(items, ItemTable) else ItemTable.from_ids(items)).to_parquet(),  # TEMPORARY
+        ITEMS: items.to_parquet(),
         USERS: parquet_bytes(pa.table({"user_id": users}, pa.schema({"user_id": pa.string()}))),
     }
 

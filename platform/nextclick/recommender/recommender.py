@@ -119,14 +119,13 @@ class Recommender:
         queries = [Query(*own, k, exclude_seen, *shared) for own in zip(texts, users, strict=True)]
         return self.answer(queries)
 
-    def answer(self, queries: Sequence[Query], available: Bools | None = None) -> list[Recommendations]:
+    def answer(self, queries: Sequence[Query]) -> list[Recommendations]:
         """For queries that each have filters of their own."""
-        available = self._available if available is None else available  # TEMPORARY
         known = [self.items.known(query.items) for query in queries]
         prefixes = Prefixes.of(known, [self.users.numbers.get(query.user_id or "", UNKNOWN) for query in queries])
         if columns := self._columns(queries):
             prefixes = replace(prefixes, clicks=prefixes.clicks.with_columns(**columns))
-        rankings = rank_filtered(self.model, prefixes, list(self._filters(queries, known)), available)
+        rankings = rank_filtered(self.model, prefixes, list(self._filters(queries, known)), self._available)
         fallbacks = (~self.model.can_answer(prefixes)).tolist()
         with _garbage_collection_paused():
             return list(map(self._recommendations, queries, rankings, fallbacks))
