@@ -11,7 +11,7 @@ import nextclick
 from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import open_log
-from nextclick.logs.summary import summarise
+from nextclick.datasets.inspection import summarise
 from nextclick.recommender import folder as model_folder
 from nextclick.recommender.versions import CARD, CURRENT, cards
 from nextclick.serving.server import running
