@@ -12,10 +12,11 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 MAX_WAIT_SECONDS = 1.0
+_IDLE_TURNS = 5  # of the event loop, about as many as Serve takes to bring a request from its socket
 
 
 class Batcher(Generic[Input, Output]):
-    """A batch is whatever came in while the last one was being done, so a lone request waits for nothing."""
+    """A batch is whatever came in while the last one was being done, so a lone request waits for no timer."""
 
     def __init__(self, work: Callable[[list[Input]], Awaitable[Sequence[Output]]], max_size: int) -> None:
         self._work, self._max_size = work, max_size
@@ -32,6 +33,7 @@ class Batcher(Generic[Input, Output]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            await self._let_others_arrive()
             inputs, futures, _ = zip(
                 *(self._waiting.popleft() for _ in range(min(self._max_size, len(self._waiting)))), strict=True
             )
@@ -43,5 +45,14 @@ class Batcher(Generic[Input, Output]):
                 for future in futures:
                     if not future.done():
                         future.set_exception(error)
-            await asyncio.sleep(0)  # work that never waits would starve the sockets
         self._worker = None
+
+    async def _let_others_arrive(self) -> None:
+        """Takes one turn at least, since work that never waits would starve the sockets."""
+        idle_turns = 0
+        while idle_turns < _IDLE_TURNS:
+            count = len(self._waiting)
+            await asyncio.sleep(0)
+            if len(self._waiting) >= self._max_size:
+                return
+            idle_turns = idle_turns + 1 if len(self._waiting) == count else 0
