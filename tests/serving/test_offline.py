@@ -1,10 +1,14 @@
 import csv
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import nextclick
 from nextclick.errors import UserError
+from nextclick.recommender.recommender import Query
+from nextclick.serving.offline import _queries
+from nextclick.serving.options import BatchOptions
 from serving.catalogues import ITEMS, publish_with_catalogue, write_catalogue
 from support import cycle_sessions, frame_of, publish_small_model
 
@@ -36,6 +40,14 @@ def test_nothing_sold_out_is_offered(local_ray, tmp_path):
     write_catalogue(tmp_path / "today.csv", sold_out={"012"})
     assert ITEMS - offered("stored.parquet") == {"011"}
     assert ITEMS - offered("today.parquet", catalogue=tmp_path / "today.csv") == {"012"}
+
+
+def test_the_model_gets_each_clicks_time_and_kind():
+    sessions = pa.record_batch(
+        {"items": [["a", "b"]], "user": ["ann"], "times": [[10**9, 25 * 10**8]], "kinds": [[0, 2]]}
+    )
+    (query,) = _queries(sessions, BatchOptions(k=3))
+    assert query == Query(["a", "b"], "ann", 3, columns={"time": [1.0, 2.5], "kind": [0, 2]})
 
 
 def test_ids_in_a_csv_stay_text_in_a_spreadsheet(local_ray, tmp_path):

@@ -41,9 +41,14 @@ def test_a_stopping_server_answers_503_in_json_or_nothing(host, local_ray, tmp_p
 
 
 def test_a_start_that_fails_gets_one_plain_message(local_ray, tmp_path, monkeypatch):
-    monkeypatch.setattr("nextclick.serving.server.check", lambda service: None)  # as if the folder went just after it
+    @serve.deployment(max_constructor_retry_count=1)
+    class Failing:
+        def __init__(self):
+            raise UserError("The model folder has gone.")
+
+    publish_small_model(tmp_path)
+    monkeypatch.setattr("nextclick.serving.server.bound", lambda *_: Failing.bind())
     with pytest.raises(UserError) as failure, running(tmp_path, port=0):
         pass
-    assert str(failure.value).startswith(f"The server did not start: {tmp_path} is not a model folder")
-    assert "\n" not in str(failure.value)
+    assert str(failure.value) == "The server did not start: The model folder has gone."
     assert not serve.status().proxies

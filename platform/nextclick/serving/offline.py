@@ -15,10 +15,11 @@ import torch
 
 from nextclick.datasets.blocks import plain_user_errors
 from nextclick.datasets.sessions import open_on_ray, read_sessions
+from nextclick.logs.sessionise import CLICK_LISTS, SECOND
 from nextclick.logs.sources import Source, check_source
 from nextclick.options import parse_options
 from nextclick.recommender.folder import load
-from nextclick.recommender.recommender import Recommender
+from nextclick.recommender.recommender import Query, Recommender
 from nextclick.recommender.versions import CURRENT
 from nextclick.recommender.vocabulary import Id, spellings
 from nextclick.runtime.capacity import Capacity
@@ -28,6 +29,7 @@ from nextclick.serving.loader import chosen_catalogue, with_stock
 from nextclick.serving.options import BatchOptions
 from nextclick.storage.files import users_file
 from nextclick.storage.paths import Location, PathLike, locate
+from nextclick_models.clicks import DEFAULTS
 from nextclick_models.sessions import spread
 
 _SCHEMA = pa.schema(
@@ -117,19 +119,23 @@ def _score(model: _ModelReference, options: BatchOptions, cpus: int, sessions: p
     torch.set_num_threads(cpus)
     recommender, sessions = _load_once(model), sessions.sort_by("start_order")
     for part in sessions.to_batches(max(1, _ROWS_AT_ONCE // options.k)):
-        lists = recommender.recommend_batch(
-            part["items"].to_pylist(),
-            options.k,
-            user_ids=part["user"].to_pylist(),
-            exclude_seen=options.exclude_seen,
-            exclude=options.exclude,
-        )
+        lists = recommender.answer(list(_queries(part, options)))
         ranks, owner = spread(np.ones(len(lists), np.int64), np.array(list(map(len, lists))))
         items, scores = ([pair[field] for found in lists for pair in found] for field in (0, 1))
         fallbacks = np.array([found.fallback for found in lists])[owner]
         yield pa.table(
             [part["session_id"].take(owner), part["user"].take(owner), ranks, items, scores, fallbacks], schema=_SCHEMA
         )
+
+
+def _queries(sessions: pa.RecordBatch, options: BatchOptions) -> Iterator[Query]:
+    lists = {name: sessions[CLICK_LISTS[name]] for name in DEFAULTS if CLICK_LISTS[name] in sessions.column_names}
+    columns = {name: values.to_pylist() for name, values in lists.items()}
+    if "time" in columns:
+        columns["time"] = [[time / SECOND for time in times] for times in columns["time"]]
+    for row, (items, user) in enumerate(zip(sessions["items"].to_pylist(), sessions["user"].to_pylist(), strict=True)):
+        own_columns = {name: values[row] for name, values in columns.items()}
+        yield Query(items, user, options.k, options.exclude_seen, options.exclude, columns=own_columns)
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

@@ -53,8 +53,14 @@ def start_serve(endpoint: Endpoint) -> None:
 
 def run_application(application: serve.Application, endpoint: Endpoint) -> None:
     """Returns once it answers at the endpoint."""
-    with suppress(TimeoutError):
-        serve.run(application, name=APPLICATION)
+    try:
+        with suppress(TimeoutError):  # as in `start_serve`
+            serve.run(application, name=APPLICATION)
+    except RuntimeError as error:
+        # It names the deployment, whose status has the cause.
+        failed = serve.status().applications.get(APPLICATION)
+        causes = [deployment.message for deployment in failed.deployments.values()] if failed else []
+        raise RuntimeError("\n".join([str(error), *causes])) from error
     deadline = time.monotonic() + START_SECONDS
     while not _is_ready(endpoint):
         if time.monotonic() > deadline:
