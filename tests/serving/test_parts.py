@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from nextclick.online.events import Event
 from nextclick.serving import batching, sessions, transfers
-from nextclick.serving.events import product_events
+from nextclick.serving.events import EventReader
 from nextclick.serving.metrics import Counts
+from nextclick.serving.options import ServeOptions
 from nextclick.serving.refusals import Refusal
 from nextclick.serving.schema import PostedEvent
 from nextclick_models.clicks import Kind
@@ -20,9 +21,9 @@ def click(session, item, time=0.0, user=None, event_id=None, **columns):
     return Event(session, item, event_id, user, time, time, **columns)
 
 
-def posted(*events, counts=None):
+def posted(*events, counts=None, event_kinds=()):
     parsed = [PostedEvent.model_validate({"session_id": "s", "item_id": "x", **event}) for event in events]
-    return product_events(parsed, NOW, counts or Counts())
+    return EventReader(event_kinds).product_events(parsed, NOW, counts or Counts())
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,14 @@ def test_event_types_become_kinds_and_other_events_are_counted():
     assert [event.kind for event in events] == [*Kind, Kind.VIEW]
     assert (events[2].value, events[2].user_id) == (5, None)
     assert (counts.totals, counts.unknown_types) == ({"skipped_events": 3, "unknown_type_events": 1}, {"zoomed"})
+
+
+def test_a_shops_own_event_types():
+    kinds = ServeOptions(event_kinds="Paid=purchase, zoomed=skip").event_kinds
+    (event,) = posted({"event_type": "paid"}, {"event_type": "zoomed"}, event_kinds=kinds)
+    assert event.kind == Kind.PURCHASE
+    with pytest.raises(ValidationError, match="'paid' is not NAME=KIND"):
+        ServeOptions(event_kinds="paid")
 
 
 def test_a_live_session_has_aligned_columns_and_only_clicks():

@@ -1,15 +1,17 @@
 """Reading the `--catalogue` file whenever it changes. Every call waits for storage, so it runs in a thread."""
 
+import time
 from typing import NamedTuple
 
 from nextclick.catalogue.options import CatalogueOptions
 from nextclick.catalogue.reading import read_catalogue
-from nextclick.errors import UserError
 from nextclick.items.table import ItemTable
 from nextclick.recommender.versions import read_current, read_item_table
 from nextclick.storage.errors import StorageUnavailable
 from nextclick.storage.files import Stamp, stamp_of
 from nextclick.storage.paths import Location
+
+RETRY_SECONDS = 60  # a file that was refused may match the items of a later model
 
 
 class StampedCatalogue(NamedTuple):
@@ -22,7 +24,8 @@ class CatalogueWatcher:
         self._path, self._model, self._options = path, model, options
         self.catalogue: StampedCatalogue | None = None
         self._last_seen: Stamp = None
-        self._refused: object = None
+        self._refused: Stamp = None
+        self._retry_at: float | None = None
         self._odd_rows: list[str] = []
         self._failure: str | None = None
 
@@ -33,7 +36,7 @@ class CatalogueWatcher:
     @property
     def is_refused(self) -> bool:
         """Whether the file itself is at fault, so that waiting will not help."""
-        return self._refused is not None
+        return self._retry_at is not None
 
     def refresh(self, served_version: int | None) -> None:
         """A new file is read once it has stayed the same between two calls. Until then, the old one is in force."""
@@ -41,29 +44,27 @@ class CatalogueWatcher:
             stamp, before = stamp_of(self._path), self._last_seen
             self._last_seen = stamp
             if self.catalogue and stamp == self.catalogue.stamp:
-                self._failure = self._refused = None
-            elif (stamp == before or not self.catalogue) and self._refused != (stamp, served_version):
+                self._failure = self._retry_at = None
+            elif (stamp == before or not self.catalogue) and self._is_worth_reading(stamp):
                 self._read(stamp, served_version)
-        except (StorageUnavailable, OSError) as error:
-            self._failure, self._refused = f"The catalogue cannot be read just now: {error}", None
+        except Exception as error:  # no fault of the file, so the next call tries again
+            self._failure, self._retry_at = f"The catalogue cannot be read just now: {error}", None
+
+    def _is_worth_reading(self, stamp: Stamp) -> bool:
+        return self._retry_at is None or stamp != self._refused or time.monotonic() > self._retry_at
 
     def _read(self, stamp: Stamp, served_version: int | None) -> None:
-        try:
-            known = read_item_table(self._model, served_version or read_current(self._model).version)
-        except StorageUnavailable:
-            raise
-        except UserError as error:  # no fault of the catalogue, so it is tried again
-            self._failure = f"The new catalogue waits for the model's items: {error}"
-            return
+        known = read_item_table(self._model, served_version or read_current(self._model).version)
         try:
             items, report = read_catalogue(self._path, self._options, known.numbered_ids)
         except StorageUnavailable:
             raise
-        except Exception as error:  # its ids may yet match those of another version
-            self._failure, self._refused = f"The new catalogue was refused: {error}", (stamp, served_version)
+        except Exception as error:
+            self._failure = f"The new catalogue was refused: {error}"
+            self._refused, self._retry_at = stamp, time.monotonic() + RETRY_SECONDS
             return
         if stamp_of(self._path) == stamp:
             # Joined to the old one, so that a file that was cut short brings back nothing that is sold out.
             joined = self.catalogue.items.with_catalogue(items) if self.catalogue else items
             self.catalogue, self._odd_rows, self._failure = StampedCatalogue(stamp, joined), report.problems(), None
-            self._refused = None
+            self._retry_at = None

@@ -3,34 +3,36 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from nextclick.logs.kinds import is_skipped, kind_of
+from nextclick.logs.event_types import SKIPPED, EventTypes
+from nextclick.logs.options import LogOptions
 from nextclick.online.events import Event
 from nextclick.serving.metrics import Counts
 from nextclick.serving.schema import PostedEvent
-from nextclick_models.clicks import Kind
 
 _TICK = 1e-6  # seconds between the events of one request whose time is that of their arrival
 
-_is_skipped, _kind_of = lru_cache(is_skipped), lru_cache(kind_of)
 
+class EventReader:
+    def __init__(self, event_kinds: tuple[str, ...]) -> None:
+        """Types mean what they mean in a log."""
+        types = EventTypes.of(LogOptions(event_kinds=event_kinds), of_vendor={}, seen=(), is_own_export=False)
+        self._meaning = lru_cache(types.meaning)
 
-def product_events(posted: Sequence[PostedEvent], now: float, counts: Counts) -> list[Event]:
-    """Those that are about a product. The others, and unknown types, are counted."""
-    events = []
-    for event, time in zip(posted, _times(posted, now), strict=True):
-        name = event.event_type or "view"
-        if event.item_id is None or _is_skipped(name):
-            counts.totals["skipped_events"] += 1
-            continue
-        kind = _kind_of(name)
-        if kind is None:
-            kind = Kind.VIEW
-            counts.totals["unknown_type_events"] += 1
-            counts.note_unknown_types([name])
-        events.append(
-            Event(event.session_id, event.item_id, event.event_id, event.user_id, time, now, int(kind), event.value)
-        )
-    return events
+    def product_events(self, posted: Sequence[PostedEvent], now: float, counts: Counts) -> list[Event]:
+        """Those that are about a product. The others, and unknown types, are counted."""
+        events = []
+        for event, time in zip(posted, _times(posted, now), strict=True):
+            name = event.event_type or "view"
+            meaning = self._meaning(name)
+            if event.item_id is None or meaning.code == SKIPPED:
+                counts.totals["skipped_events"] += 1
+                continue
+            if not meaning.is_known:
+                counts.totals["unknown_type_events"] += 1
+                counts.note_unknown_types([name])
+            ids = event.session_id, event.item_id, event.event_id, event.user_id
+            events.append(Event(*ids, time, received=now, kind=int(meaning.code), value=event.value))
+        return events
 
 
 def _times(posted: Sequence[PostedEvent], now: float) -> list[float]:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from nextclick.recommender.recommender import Query
 from nextclick.serving.batching import Batcher
-from nextclick.serving.events import product_events
+from nextclick.serving.events import EventReader
 from nextclick.serving.lookup import find_items
 from nextclick.serving.metrics import MEDIA_TYPE, exposition
 from nextclick.serving.openapi import describe_api
@@ -27,8 +27,8 @@ _MAX_UNKNOWN_CHARACTERS = 1_000_000  # of live sessions' unknown ids, in all the
 class Handlers:
     """Answers are JSON in the form of `schema`, made without its models: building them would cost more than scoring."""
 
-    def __init__(self, state: ReplicaState, needs_token: bool) -> None:
-        self._state, self._needs_token = state, needs_token
+    def __init__(self, state: ReplicaState, event_reader: EventReader, needs_token: bool) -> None:
+        self._state, self._event_reader, self._needs_token = state, event_reader, needs_token
         self._score = Batcher(self._score_batch, _BATCH_SIZE).submit
         self._pending_items = 0
         self._page = files(__package__).joinpath("page.html").read_text("utf-8")
@@ -60,7 +60,7 @@ class Handlers:
         return b'{"responses":[%s]}' % b",".join(answers)
 
     async def events(self, request: EventsRequest) -> bytes:
-        events = product_events(request.events, time.time(), self._state.counts)
+        events = self._event_reader.product_events(request.events, time.time(), self._state.counts)
         accepted = await self._state.actors.store(events)
         answer = {"accepted": accepted, "duplicates": len(events) - accepted}
         self._state.counts.totals.update(events=accepted, duplicate_events=answer["duplicates"])

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from nextclick.catalogue.options import CatalogueOptions
 from nextclick.logs.options import LogOptions, option_name
@@ -42,6 +50,7 @@ class ServeOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     host: str = Field("127.0.0.1", description="An IP address. Any but loopback needs NEXTCLICK_API_TOKEN.")
     port: int = Field(8000, description="0 picks a free one.")
     online: bool = Field(False, description="Store /v1/events durably, and keep learning from them.")
+    event_kinds: tuple[str, ...] = Field((), description=LogOptions.model_fields["event_kinds"].description)
     replicas: int = Field(1, ge=1, le=256, description="Processes that answer requests, each with the whole model.")
     max_replicas: int | None = Field(None, ge=1, le=256, description="Add replicas under load, up to this many.")
     max_queue: int = Field(512, ge=1, le=100_000, description="Requests in one replica, beyond which it answers 503.")
@@ -50,6 +59,14 @@ class ServeOptions(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     session_megabytes: float = Field(512, gt=0, description="For all live sessions. Beyond it, the stalest go.")
     stock: StockOptions = StockOptions()
     learning: OnlineOptions = OnlineOptions()
+
+    @field_validator("event_kinds", mode="before")
+    @classmethod
+    def _parse_as_for_a_log(cls, kinds: object) -> tuple[str, ...]:
+        try:
+            return LogOptions.model_validate({"event_kinds": kinds}).event_kinds
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from nextclick.errors import UserError
 from nextclick.serving.access import ApiToken
+from nextclick.serving.events import EventReader
 from nextclick.serving.handlers import Handlers
 from nextclick.serving.options import Service
 from nextclick.serving.refusals import JSON, Refusal, overloaded, unavailable
@@ -30,7 +31,7 @@ class Replica:
         gc.set_threshold(_GARBAGE_THRESHOLD)
         self._token, self._max_queue = token, service.options.max_queue
         self._state = ReplicaState(service, name)
-        self._handlers = Handlers(self._state, token is not None)
+        self._handlers = Handlers(self._state, EventReader(service.options.event_kinds), token is not None)
         await self._state.start()
 
     async def __call__(self, request: Request) -> Response:

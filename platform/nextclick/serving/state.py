@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Any
 from uuid import uuid4
 
 from nextclick.items.table import ItemTable
@@ -49,7 +50,7 @@ class ReplicaState:
     async def overview(self) -> tuple[Status, Counts]:
         recommender = self.loader.recommender
         await answer_of(self._send_heartbeat(recommender.version), _SUPERVISOR)
-        call = self._supervisor.overview.remote(recommender.version, recommender.card.model, self.loader.problem)
+        call: Any = self._supervisor.overview.remote(recommender.version, recommender.card.model, self.loader.problem)
         return await answer_of(call, _SUPERVISOR)
 
     @property

@@ -67,7 +67,9 @@ class Supervisor:
         limits = options.session_minutes * 60, options.session_megabytes * 1e6 / options.session_shards
         self._shards = [_start(SessionStore, service, {}, *limits) for _ in range(options.session_shards)]
         self._tasks = [asyncio.ensure_future(self._end_when_abandoned())]
-        self._watcher = self._writer = self._learner_problem = None
+        self._watcher: CatalogueWatcher | None = None
+        self._writer: ActorHandle | None = None
+        self._learner_problem: str | None = None
         if options.stock.catalogue:
             self._watcher = CatalogueWatcher(options.stock.catalogue, options.stock.feed, service.model)
             self._tasks.append(asyncio.ensure_future(self._watch_catalogue(self._watcher)))
