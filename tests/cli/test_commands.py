@@ -37,7 +37,7 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
     dataset, model = tmp_path / "dataset", tmp_path / "model"
     status, out, _ = run("prepare", log, "--out", dataset)
     assert status == 0
-    assert "bad rows: 0 rows dropped" in out
+    assert "Used " in out
 
     status, out, err = run("train", dataset, "--out", model, "--no-refit", "--set", "dim=32", "--json")
     card = json.loads(out)

@@ -38,8 +38,6 @@ def prepare(
     from nextclick.api.preparing import run_prepare
 
     dataset = run_prepare(Inputs(logs, test, catalogue), out, options, address)
-    for step in dataset.manifest.steps:
-        print(f"{step.name}: {step.dropped_rows:,} rows dropped, {step.remaining_rows:,} left")
     print(*dataset.notes(), dataset.describe(), f"Wrote {out}", sep="\n")
 
 

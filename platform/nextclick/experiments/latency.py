@@ -9,6 +9,7 @@ import numpy as np
 
 from nextclick.datasets.folder import Dataset
 from nextclick.recommender.recommender import Recommender
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick_models.sessions import UNKNOWN
 
 _CALLS = 200
@@ -26,7 +27,8 @@ def call_milliseconds(recommender: Recommender, dataset: Dataset) -> float:
         user = None if prefixes.users[row] == UNKNOWN else user_ids[prefixes.users[row]].as_py()
         return partial(recommender.recommend, items, user_id=user)
 
-    return median_milliseconds(map(question, np.random.default_rng(0).integers(len(prefixes), size=1 + _CALLS)))
+    with sharing_cores():
+        return median_milliseconds(map(question, np.random.default_rng(0).integers(len(prefixes), size=1 + _CALLS)))
 
 
 def median_milliseconds(calls: Iterable[Callable[[], object]]) -> float:

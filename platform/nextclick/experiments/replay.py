@@ -19,6 +19,7 @@ from nextclick.online.arrivals import Arrivals
 from nextclick.online.options import Strategy, UpdateOptions
 from nextclick.online.update import State, update
 from nextclick.runtime.capacity import Capacity
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
 from nextclick.training.options import JobOptions
@@ -133,21 +134,22 @@ def _replay(
 ) -> list[Chunk]:
     use_threads(cpus)
     state, ids, chunks = State.open(model, 1), (dataset.item_ids(), dataset.user_ids()), []
-    for number, sessions in enumerate(chunks_of(dataset, count), 1):
-        arrivals = Arrivals.of(sessions, *ids)
-        ranks, started, rejection = arrivals.ranks(state.recommender), time.perf_counter(), None
-        if number < count:
-            state, rejection = update(state, arrivals, strategy, options, seed * count + number)
-        chunk = Chunk(
-            examples=len(ranks),
-            hit_rate=(ranks > 0).mean(),
-            reciprocal_rank=reciprocals(ranks).mean(),
-            update_seconds=time.perf_counter() - started,
-            rejection=rejection,
-        )
-        chunks.append(chunk)
-        result = f"HR@20 {chunk.hit_rate:.2%}"
-        if rejection:
-            result += f"; update rejected: {rejection}"
-        watcher(Progress(activity=f"{strategy}, seed {seed}, chunk {number}/{count}", result=result))
+    with sharing_cores():
+        for number, sessions in enumerate(chunks_of(dataset, count), 1):
+            arrivals = Arrivals.of(sessions, *ids)
+            ranks, started, rejection = arrivals.ranks(state.recommender), time.perf_counter(), None
+            if number < count:
+                state, rejection = update(state, arrivals, strategy, options, seed * count + number)
+            chunk = Chunk(
+                examples=len(ranks),
+                hit_rate=(ranks > 0).mean(),
+                reciprocal_rank=reciprocals(ranks).mean(),
+                update_seconds=time.perf_counter() - started,
+                rejection=rejection,
+            )
+            chunks.append(chunk)
+            result = f"HR@20 {chunk.hit_rate:.2%}"
+            if rejection:
+                result += f"; update rejected: {rejection}"
+            watcher(Progress(activity=f"{strategy}, seed {seed}, chunk {number}/{count}", result=result))
     return chunks

@@ -15,6 +15,7 @@ from nextclick.recommender.versions import version_folder
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick.runtime.capacity import Capacity
 from nextclick.runtime.devices import own_device
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.storage.manifests import read_manifest
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
@@ -49,7 +50,7 @@ def published(label: str, folder: Location, recommender: Recommender) -> Scored:
 
 def baseline(dataset: Dataset, options: JobOptions) -> Scored:
     """It only counts, a shard at a time, which is quicker than starting a worker."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), sharing_cores():
         training = Training(Job(dataset, BASELINE, {}, options))
         card = training.complete()
     assert training.breakdown
@@ -65,7 +66,8 @@ def _train(label: str, job: Job, out: Location, cpus: int, watcher: Watcher) -> 
     use_threads(cpus)
     training = Training(job, WorkerGroup(device=own_device()), watcher=report)
     try:
-        card = training.complete()
+        with sharing_cores():
+            card = training.complete()
     except UserError as error:
         return UserError(f"{label}: {error}")
     training.publish(out, card, force=True)

@@ -14,6 +14,7 @@ from nextclick.errors import UserError
 from nextclick.runtime.capacity import Capacity, Share
 from nextclick.runtime.devices import own_device
 from nextclick.runtime.launch import NoRoom, launch
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.runtime.visibility import notice_lost_nodes
 from nextclick.storage.files import stamp_of
 from nextclick.storage.paths import Location
@@ -69,7 +70,8 @@ def _run_worker(work: Callable[[WorkerGroup, Feed], None], feed: Feed, workers: 
     use_threads(threads)
     device = own_device()
     try:
-        work(WorkerGroup.joined(device) if workers > 1 else WorkerGroup(device=device), feed)
+        with sharing_cores():
+            work(WorkerGroup.joined(device) if workers > 1 else WorkerGroup(device=device), feed)
     except UserError as error:
         return error
     return None

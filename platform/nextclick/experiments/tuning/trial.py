@@ -19,6 +19,7 @@ from nextclick.runtime.capacity import Share
 from nextclick.runtime.devices import own_device
 from nextclick.runtime.launch import NoRoom
 from nextclick.runtime.queues import local_queue, remote_callback
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.storage.paths import Location
 from nextclick.training.devices import use_threads
 from nextclick.training.phases import Job, Training
@@ -52,7 +53,8 @@ def trainable(job: Job, workers: int, share: Share, stops: Location, config: dic
         job = replace(job, settings=resolve_settings(job.model, "default", job.settings | trial.changes))
         if workers == 1:
             use_threads(share.cpus)
-            _run(job, trial, report, WorkerGroup(device=own_device()), feed_in_process)
+            with sharing_cores():
+                _run(job, trial, report, WorkerGroup(device=own_device()), feed_in_process)
         else:
             _run_on_workers(job, trial, report, workers, share)
     except Exception as error:
