@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nextclick.logs.cells import Column, as_array, as_mask
+from nextclick.logs.cells import Column, as_mask
 from nextclick_models.sessions import Ints, offsets_of, spread
 
 Hashes = NDArray[np.uint64]
@@ -22,14 +22,17 @@ def hash_numbers(numbers: Ints | Hashes) -> Hashes:
 
 
 def hash_text(text: Column) -> Hashes:
-    distinct = as_array(text).fill_null("").dictionary_encode()
-    hashes = pd.util.hash_array(distinct.dictionary.to_numpy(zero_copy_only=False), categorize=False)
-    return hashes[distinct.indices.to_numpy()]
+    """Null counts as empty. Text that is dictionary-encoded already is not encoded again."""
+    distinct = pc.dictionary_encode(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
+    spellings = np.append(distinct.dictionary.to_numpy(zero_copy_only=False), "")
+    return pd.util.hash_array(spellings, categorize=False)[distinct.indices.fill_null(-1).to_numpy()]
 
 
 def hash_ids(ids: Column) -> Hashes:
     """NO_KEY for null."""
-    return np.where(as_mask(ids.is_null()), NO_KEY, hash_text(ids))
+    hashes = hash_text(ids)
+    hashes[as_mask(ids.is_null())] = NO_KEY
+    return hashes
 
 
 def hash_together(*columns: Ints | Hashes) -> Hashes:
@@ -41,9 +44,12 @@ def hash_together(*columns: Ints | Hashes) -> Hashes:
 
 def hash_lists(lists: Column) -> Hashes:
     """Of each list's values, in their order. No list is empty."""
-    lengths, values = pc.list_value_length(lists).to_numpy(), pc.list_flatten(lists)
+    return hash_runs(_as_integers(pc.list_flatten(lists)), pc.list_value_length(lists).to_numpy())
+
+
+def hash_runs(values: Ints | Hashes, lengths: Ints) -> Hashes:
     position, _ = spread(np.zeros(len(lengths), np.int64), lengths)
-    hashes = hash_together(_as_integers(values), position)
+    hashes = hash_together(values, position)
     return hash_numbers(np.add.reduceat(hashes, offsets_of(lengths)[:-1]))
 
 

@@ -30,9 +30,8 @@ class Numbering:
         return cls(table.select(["id", *PERIODS]), dict(zip(PERIODS, sizes, strict=True)))
 
 
-def numbers_of(ids: Column, numbered: pa.Array) -> Ints:
+def numbers_of(distinct: pa.DictionaryArray, numbered: pa.Array) -> Ints:
     """Hashes a shard's ids, not the whole vocabulary, which may be much longer."""
-    distinct = as_array(ids).dictionary_encode()
     place = pc.index_in(numbered, distinct.dictionary).fill_null(-1).to_numpy()
     numbers = np.full(len(distinct.dictionary) + 1, UNKNOWN)  # the last is for null
     numbers[place[place >= 0]] = np.flatnonzero(place >= 0)

@@ -177,7 +177,7 @@ def _grouped(events: Events, key_of: Callable[[pa.Table], Hashes], groups: int) 
 
 def _unconfirmed_ids(events: Events, listed: live_ids.Listed | None) -> pa.Array:
     """Only beside a log of the shop's own, since an export alone does not show which ids were known before."""
-    is_export = np.array([live_ids.is_export(part) for part in events.log.parts])[events.part_of_piece]
+    is_export = np.array([part.is_export for part in events.log.parts])[events.part_of_piece]
     has_clicks = np.array([report.clicks > 0 for report in events.reports])
     if not (has_clicks[is_export].any() and has_clicks[~is_export].any()):
         return pa.array([], pa.string())

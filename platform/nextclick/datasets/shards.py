@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextclick.datasets.cuts import Cuts
-from nextclick.datasets.edits import click_lists, keep_clicks, lengths_of
+from nextclick.datasets.edits import click_lists, clicks_of, keep_clicks, lengths_of
 from nextclick.datasets.executor import Executor, Reference
 from nextclick.datasets.folder import PeriodName
-from nextclick.datasets.hashing import Hashes, hash_lists, hash_text, hash_together
+from nextclick.datasets.hashing import Hashes, hash_lists, hash_runs, hash_text, hash_together
 from nextclick.datasets.numbering import numbers_of
-from nextclick.logs.cells import NO_TEXT
+from nextclick.logs.cells import NO_TEXT, as_array
 from nextclick.logs.sessionise import CLICK_LISTS, by_end
 from nextclick.storage.files import parquet_bytes, write_whole
 from nextclick.storage.paths import Location
@@ -46,20 +46,22 @@ class ShardWriter:
         period = self.cuts.periods[number]
         item_ids, user_ids = self.executor.get(self.ids)
         known = item_ids[: self.training_items] if period == "train" else item_ids
-        items = numbers_of(pc.list_flatten(sessions["items"]), known)
-        if (items == UNKNOWN).any():
-            sessions, items = keep_clicks(sessions, items != UNKNOWN), items[items != UNKNOWN]
+        raw_items = clicks_of(sessions).dictionary_encode()
+        items = numbers_of(raw_items, known)
+        if not (is_known := items != UNKNOWN).all():
+            sessions, items, raw_items = keep_clicks(sessions, is_known), items[is_known], raw_items.filter(is_known)
         if not len(sessions):
             return pa.table({})
 
+        raw_users = as_array(sessions["user"]).dictionary_encode()
         stored = sessions.select(["session_id", *click_lists(sessions)])
-        stored = stored.append_column("user", pa.array(numbers_of(sessions["user"], user_ids), pa.int32()))
+        stored = stored.append_column("user", pa.array(numbers_of(raw_users, user_ids), pa.int32()))
         numbered = pa.ListArray.from_arrays(offsets_of(lengths_of(sessions)), items.astype(np.int32))
         stored = stored.set_column(stored.column_names.index("items"), "items", numbered)
         differs = pc.not_equal(sessions["source_id"], sessions["session_id"])
         stored = stored.append_column("source_id", pc.if_else(differs, sessions["source_id"], NO_TEXT))
-        hashes = hash_lists(sessions["items"])
-        whole = hash_together(hashes, hash_text(sessions["user"]), np.arange(len(sessions)))
+        hashes = hash_runs(hash_text(raw_items), lengths_of(sessions))
+        whole = hash_together(hashes, hash_text(raw_users), np.arange(len(sessions)))
         whole = _with_other_columns(whole, sessions)
         file = f"{period}-{self.cuts.periods[:number].count(period):05d}.parquet"
         write_whole(self.folder / file, parquet_bytes(stored, use_dictionary=False, compression="zstd"))

@@ -13,7 +13,7 @@ from nextclick.datasets.edits import clicks_of, lengths_of, places_of, times_of
 from nextclick.logs.sessionise import SECOND, codes_of, starts_of_runs
 from nextclick_models.clicks import Kind
 from nextclick_models.pairs import pack_pairs, unpack_pairs
-from nextclick_models.sessions import Bools, Ints
+from nextclick_models.sessions import Bools, Ints, offsets_of, spread
 
 MIN_CLICKS = 30  # fewer tell too little, and do little harm
 MIN_VISITS = 12  # to show a schedule
@@ -92,13 +92,13 @@ class Behaviour:
 
     def on_rounds(self, needs_both_signs: bool = False) -> Bools:
         """The sessions of actors who look at the same items again and again, by the clock or at a machine's pace."""
-        rows = np.lexsort((self._times, self._session, self._visit_starts[self._session], self.actor[self._session]))
+        order = np.lexsort((self._visit_starts, self.actor))
+        rows = spread(offsets_of(self._lengths)[order], self._lengths[order])[0]
         actor_of_click, visits, clicks = self.actor[self._session[rows]], self._visits, self._clicks
         same_list = self._distinct_items <= 1.25 * clicks / visits
         transitions = _distinct_transitions(actor_of_click, self._items[rows])
         same_cycle = (transitions <= 1.25 * self._distinct_items) & (clicks >= 3 * self._distinct_items)
 
-        order = np.lexsort((self._visit_starts, self.actor))
         periods = pauses_in(self._visit_starts[order], starts_of_runs(self.actor[order]))
         on_time = np.bincount(self.actor[order], is_steady(periods) & (periods >= _MIN_PERIOD))
         scheduled = on_time >= _STEADY_SHARE * (visits - 2)

@@ -23,7 +23,7 @@ from nextclick.datasets.cleaning.behaviour import (
 )
 from nextclick.datasets.edits import clicks_of, lengths_of, times_of
 from nextclick.datasets.executor import NO_GROUP
-from nextclick.datasets.hashing import NO_KEY, Hashes, hash_ids, hash_lists, hash_numbers, hash_text, hash_together
+from nextclick.datasets.hashing import NO_KEY, Hashes, hash_ids, hash_lists, hash_numbers, hash_together
 from nextclick.datasets.ledger import Ledger, counted
 from nextclick.datasets.log_sessions import LogSessions
 from nextclick.logs.sessionise import people_of
@@ -92,7 +92,7 @@ def with_keys(sessions: pa.Table) -> pa.Table:
     """Adds two hashes: of who made the session, and of its length and ends, which a monitor without cookies repeats."""
     lengths, items = lengths_of(sessions), clicks_of(sessions)
     long, offsets = np.flatnonzero(lengths >= MIN_ROUTE_CLICKS), offsets_of(lengths)
-    first, last = np.split(hash_text(items.take(np.r_[offsets[long], offsets[long + 1] - 1])), 2)
+    first, last = np.split(hash_ids(items.take(np.r_[offsets[long], offsets[long + 1] - 1])), 2)
     route = np.full(len(sessions), NO_KEY)
     route[long] = hash_together(first, last, lengths[long])
     sessions = sessions.append_column("person_key", pa.array(hash_ids(people_of(sessions))))
@@ -149,7 +149,11 @@ def _group_by_key(key_of: Callable[[pa.Table], Hashes], groups: int, sessions: p
 def _judge_actors(key_of: Callable[[pa.Table], Hashes], norms: Norms, sessions: pa.Table) -> tuple[None, pd.DataFrame]:
     keys = key_of(sessions)
     behaviour = Behaviour(sessions, pd.factorize(keys)[0], norms)
-    return None, _verdicts(sessions, keys, behaviour.in_automated_bursts() | behaviour.on_rounds())
+    automated = behaviour.in_automated_bursts()
+    regulars = np.flatnonzero(np.bincount(behaviour.actor)[behaviour.actor] >= MIN_VISITS)
+    if len(regulars):
+        automated[regulars] |= Behaviour(sessions.take(regulars), pd.factorize(keys[regulars])[0], norms).on_rounds()
+    return None, _verdicts(sessions, keys, automated)
 
 
 def _judge_routes(norms: Norms, sessions: pa.Table) -> tuple[None, pd.DataFrame]:

@@ -5,27 +5,15 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from nextclick.datasets.cleaning.limits import NEW_ITEM_SESSIONS
 from nextclick.datasets.executor import Blocks, Executor
 from nextclick.logs.cells import as_array
-from nextclick.logs.events import Part
-from nextclick.logs.formats.tables import Parquet
 from nextclick.logs.sessionise import owners
 from nextclick_models.pairs import unpack_pairs
 from nextclick_models.sessions import Bools
 
-_EXPORT_MARK = b"nextclick.export"  # a key of the Parquet file's metadata
-
 Listed = Callable[[pa.Array], pa.Array]  # the catalogue's ids, given some of the log's to find its id column by
-
-
-def is_export(part: Part) -> bool:
-    if not isinstance(part.reader, Parquet):
-        return False
-    with part.reader.path.open("rb") as file:
-        return _EXPORT_MARK in (pq.read_schema(file).metadata or {})
 
 
 def unconfirmed_ids(executor: Executor, events: Blocks, piece_is_export: Bools, listed: Listed | None) -> pa.Array:
