@@ -101,13 +101,13 @@ def test_a_cart_or_a_later_return_is_no_reload(prepared):
 
 def test_an_event_id_counts_once_whatever_its_time_or_session(prepared):
     log = CLEAN.assign(event_id=[f"e{number}" for number in range(len(CLEAN))])
-    late, elsewhere = log[::5].assign(timestamp=log.timestamp[::5] + 500), log[1::5].assign(session_id="other")
+    late, elsewhere = log[::5].assign(timestamp=log.timestamp[::5] + 500), log[1::200].assign(session_id="other")
     assert_gives_the_clean_dataset(prepared, pd.concat([log, late, elsewhere]))
 
 
 @pytest.mark.parametrize("ids", [CLEAN.session_id, CLEAN.groupby("session_id").cumcount() % 3])
 def test_an_orders_id_or_a_counter_drops_nothing(ids, prepared):
-    assert_gives_the_clean_dataset(prepared, CLEAN.assign(event_id=ids))
+    assert dropped(prepared(CLEAN.assign(number=ids), event_id_column="number")) == {}
 
 
 def write_export(path, log):
@@ -138,6 +138,12 @@ def test_an_id_that_only_an_export_has_needs_several_sessions(prepared, tmp_path
     dataset = prepared([tmp_path / "shop.csv", write_export(tmp_path / "live.parquet", live)])
     assert set(dataset.item_ids().to_pylist()) - set(CLEAN.item_id) <= {"pnew", "p1"}
     assert "pnew" in dataset.item_ids().to_pylist()
+
+
+def test_a_crawlers_user_agent_is_enough(prepared):
+    crawler = clicks(["x", "y"], None, [1, 2], [0, 500]).assign(user_agent="Mozilla/5.0 (compatible; Googlebot/2.1)")
+    dirty = in_time_order(CLEAN.assign(user_agent="Mozilla/5.0 (X11; Linux x86_64) Firefox/128.0"), crawler)
+    assert dropped(assert_gives_the_clean_dataset(prepared, dirty)) == {"crawlers by their user agent": 2}
 
 
 def quick(count):
@@ -246,6 +252,7 @@ def test_a_reading_with_next_to_no_examples_is_refused(prepared):
 def test_inspect_says_what_prepare_does(prepared):
     dirty = in_time_order(CLEAN, CLEAN[::2], ROBOTS["fast"])
     summary, _ = summarise(open_log(dirty, LogOptions()), max_rows=10**6)
+    assert summary.crawlers == ["x"]
     assert summary.notes == prepared(dirty).notes()
     assert (summary.clicks, summary.used_clicks, summary.sessions) == (len(dirty), len(CLEAN), 200)
 

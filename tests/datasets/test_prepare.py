@@ -6,8 +6,9 @@ import pytest
 import ray.data
 
 import nextclick
+from nextclick.datasets.catalogue import with_catalogue
 from nextclick.datasets.destination import claim
-from nextclick.datasets.folder import PERIODS
+from nextclick.datasets.folder import PERIODS, Dataset
 from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare
 from nextclick.errors import UserError
@@ -164,6 +165,23 @@ def test_an_error_in_a_task_arrives_plain_and_spares_the_old_dataset(tmp_path):
         run(tmp_path / "log.csv", tmp_path / "out")
     assert type(caught.value) is UserError
     assert stored(before, "test") == [["a", "b"]]
+
+
+def test_a_catalogue_adds_fields_and_unclicked_items_and_vouches_for_live_ids(tmp_path):
+    log = frame_of(["ab", "bc", "ca"]).assign(time=np.arange(6) * 60)
+    log.to_csv(tmp_path / "shop.csv", index=False)
+    live = pa.table({"session_id": ["x"] * 3, "item_id": ["a", "listed", "made-up"], "timestamp": [400, 460, 520]})
+    pq.write_table(live.replace_schema_metadata({"nextclick.export": "events"}), tmp_path / "live.parquet")
+    ids = ["unclicked", "listed", "c", "b", "a"]
+    products = pd.DataFrame({"id": range(5), "sku": ids, "title": [item.upper() for item in ids]})
+    sources = [tmp_path / "shop.csv", tmp_path / "live.parquet"]
+    dataset = prepare(sources, tmp_path / "out", log=LogOptions(), split=SplitOptions(), catalogue=products)
+    assert dataset.item_ids().to_pylist() == dataset.items().numbered_ids.to_pylist() == ["a", "b", "c", "listed"]
+    assert dataset.items()["title"].to_pylist() == ["A", "B", "C", "LISTED", "UNCLICKED"]
+
+    newer = with_catalogue(dataset, products.assign(title="new"), None, tmp_path / "run")
+    assert newer.items()["title"].to_pylist() == ["new"] * 5
+    assert Dataset.open(tmp_path / "out").items()["title"][0].as_py() == "A"
 
 
 def test_other_files_are_never_replaced(tmp_path):

@@ -58,6 +58,8 @@ def _shape(summary: "Summary") -> Iterator[tuple[str, str]]:
         return
     for number, note in enumerate(summary.notes):
         yield "" if number else "Cleaning", note
+    if summary.crawlers:
+        yield "Crawlers", ", ".join(summary.crawlers)
     yield "Sessions", f"{summary.sessions:,}, from {summary.sessions_from}; {summary.one_click_sessions:,} of one click"
     yield "Lengths", ", ".join(f"{name} {value:,g}" for name, value in summary.session_length.items())
     yield "Examples", f"{summary.examples:,}" if summary.examples else "none: no session has a second click to learn"

@@ -29,7 +29,7 @@ def feed_in_process(build: Callable[[Work], Iterable[Arrays]], work: Sequence[Wo
         yield from build(piece)
 
 
-class Slice(NamedTuple):
+class ExampleSlice(NamedTuple):
     """A range of a shard's examples, once they have been shuffled."""
 
     shard: Shard
@@ -37,10 +37,10 @@ class Slice(NamedTuple):
     stop: int
 
 
-class Pool(NamedTuple):
+class ShufflePool(NamedTuple):
     """Slices that are shuffled together and cut into `steps` batches of nearly equal size."""
 
-    slices: list[Slice]
+    slices: list[ExampleSlice]
     steps: int
     seed: int
 
@@ -51,7 +51,7 @@ class Pool(NamedTuple):
 
 def plan_epoch(
     shards: Sequence[Shard], earlier: Sequence[Shard], replay: float, batch_size: int, seed: int
-) -> list[Pool]:
+) -> list[ShufflePool]:
     """Every example of `shards` once, and about `replay` random examples of `earlier` for each."""
     random = np.random.default_rng(seed)
     examples = sum(shard.examples for shard in shards)
@@ -60,7 +60,7 @@ def plan_epoch(
     slices += [older[index] for index in random.permutation(len(older))[: round(replay * examples / size)]]
     pools = []
     for members in np.array_split(random.permutation(len(slices)), math.ceil(len(slices) / _SLICES_IN_POOL)):
-        pool = Pool([slices[index] for index in sorted(members)], 0, seed)
+        pool = ShufflePool([slices[index] for index in sorted(members)], 0, seed)
         pools.append(pool._replace(steps=math.ceil(pool.examples / batch_size)))
     return pools
 
@@ -76,13 +76,13 @@ class BatchBuilder:
     rank: int
     workers: int
 
-    def __call__(self, pool: Pool) -> Iterator[Arrays]:
+    def __call__(self, pool: ShufflePool) -> Iterator[Arrays]:
         prefixes, targets = self._examples(pool)
         for rows in np.array_split(_shuffled(len(targets), self.run_length, pool.seed + 1), pool.steps):
             share = worker_share(rows, self.rank, self.workers)
             yield self.collate(prefixes[share]) | {"targets": targets[share]}
 
-    def _examples(self, pool: Pool) -> tuple[Prefixes, Ints]:
+    def _examples(self, pool: ShufflePool) -> tuple[Prefixes, Ints]:
         prefix_parts, target_parts = [], []
         for shard, slices in groupby(pool.slices, lambda part: part.shard):
             prefixes, targets = self.dataset.sessions(shard).examples()
@@ -98,11 +98,11 @@ def worker_share(batch: Ints, rank: int, workers: int) -> Ints:
     return np.array_split(np.resize(batch, max(len(batch), workers)), workers)[rank]
 
 
-def _slices(shards: Sequence[Shard], size: int) -> list[Slice]:
+def _slices(shards: Sequence[Shard], size: int) -> list[ExampleSlice]:
     slices = []
     for shard in shards:
         bounds = np.linspace(0, shard.examples, math.ceil(shard.examples / size) + 1, dtype=int).tolist()
-        slices += [Slice(shard, start, stop) for start, stop in pairwise(bounds)]
+        slices += [ExampleSlice(shard, start, stop) for start, stop in pairwise(bounds)]
     return slices
 
 

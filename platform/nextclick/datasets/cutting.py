@@ -33,7 +33,7 @@ def cut_logs(
         raise UserError(f"--test-days needs times, and {main.name} has none. Add --time-column.")
 
     def read(log: Log, options: SplitOptions) -> LogSessions:
-        events = read_events(executor, log, Cleaning.of(log, bool(split.preset), is_test=log is test))
+        events = read_events(executor, log, Cleaning.of(log, split, is_test=log is test))
         return filtered(sessions_of(events, ledger, shard_clicks * 3 // 2, listed), options, ledger)
 
     sessions = read(main, split)

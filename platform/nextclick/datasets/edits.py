@@ -67,9 +67,7 @@ def of_length(least: int, most: float, sessions: pa.Table) -> pa.Table:
 
 
 def as_users_sets(sessions: pa.Table) -> pa.Table:
-    """Takes sessions that are each one user's or one guest's clicks."""
-    users = pc.coalesce(sessions["user"], sessions["source_id"])
-    sessions = sessions.drop_columns("user").append_column("user", users).filter(users.is_valid())
+    sessions = sessions.filter(sessions["user"].is_valid())
     pairs = pack_pairs(places_of(sessions)[1], codes_of(clicks_of(sessions)))
     first = np.zeros(len(pairs), bool)
     first[np.unique(pairs, return_index=True)[1]] = True

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from nextclick.datasets.edits import clicks_of, lengths_of, places_of, times_of
 from nextclick.datasets.ledger import Ledger, account_of
+from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.reading import Cleaning, read_first_events, sessions_of
 from nextclick.logs.cells import as_mask
 from nextclick.logs.counts import ReadCounts
@@ -43,6 +44,7 @@ class Summary(BaseModel):
     used_clicks: int = 0
     left_out: dict[str, int] = {}  # rows, by reason
     notes: list[str] = []
+    crawlers: list[str] = []  # the busiest
     sessions: int = 0
     items: int = 0
     users: int = 0
@@ -60,7 +62,7 @@ class Summary(BaseModel):
 
 def summarise(log: Log, max_rows: int) -> tuple[Summary, ReadCounts]:
     """Reads whole batches until it has `max_rows`."""
-    events, complete = read_first_events(log, Cleaning.of(log), max_rows)
+    events, complete = read_first_events(log, Cleaning.of(log, SplitOptions()), max_rows)
     counts = events.counts
     summary = Summary(
         sources=[
@@ -87,6 +89,7 @@ def summarise(log: Log, max_rows: int) -> tuple[Summary, ReadCounts]:
         sessions = pa.concat_tables(sessions_of(events, ledger, group_clicks=counts.clicks).blocks)
         summary.left_out = {name: rows for name, rows in ledger.dropped.items() if rows}
         summary.notes = account_of(ledger.steps(), len(sessions), ledger.remarks)
+        summary.crawlers = ledger.crawlers
         _describe_sessions(summary, sessions)
     return summary, counts
 

@@ -19,6 +19,7 @@ class Ledger:
     rows: int = 0  # that were read
     dropped: dict[str, int] = field(default_factory=dict)  # by each step
     remarks: list[str] = field(default_factory=list)
+    crawlers: list[str] = field(default_factory=list)  # the busiest; remarks get stored and sent, so they name nobody
 
     def note(self, name: str, rows: int) -> None:
         self.dropped[name] = self.dropped.get(name, 0) + rows

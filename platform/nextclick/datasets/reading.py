@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextclick.datasets.cleaning import crawlers, live_ids, repeats, ties
 from nextclick.datasets.cleaning.limits import NEW_ITEM_SESSIONS
@@ -19,6 +20,7 @@ from nextclick.datasets.executor import Blocks, Executor
 from nextclick.datasets.hashing import NO_KEY, Hashes, hash_ids
 from nextclick.datasets.ledger import Ledger, counted
 from nextclick.datasets.log_sessions import LogSessions
+from nextclick.datasets.options import SplitOptions
 from nextclick.errors import UserError
 from nextclick.logs.cells import as_mask
 from nextclick.logs.counts import ReadCounts
@@ -41,10 +43,14 @@ class Cleaning:
     enabled: bool
     split_shared_ids: bool = True
     remark: str = ""  # why not
+    by_user: bool = False  # one session for each user or guest, as unordered data has
 
     @classmethod
-    def of(cls, log: Log, preset: bool = False, is_test: bool = False) -> "Cleaning":
+    def of(cls, log: Log, split: SplitOptions, is_test: bool = False) -> "Cleaning":
         """The papers' example counts must come out exactly, so what may be their data is left as it is."""
+        preset = bool(split.preset)
+        if split.unordered:
+            return cls(False, remark="Nothing was cleaned, since the data is unordered.", by_user=True)
         if log.options.clean is False:
             return cls(False, not preset, "Nothing was cleaned, by --no-clean.")
         if not log.has_times:
@@ -66,7 +72,7 @@ class _PieceReport:
 
 
 @dataclass(frozen=True)
-class Events:
+class LogEvents:
     """Until every piece is counted, a click's `order` is the pair of its piece's number and its place in that."""
 
     log: Log
@@ -95,19 +101,19 @@ class _GroupReport(NamedTuple):
     traffic: crawlers.Traffic | None
 
 
-def read_events(executor: Executor, log: Log, cleaning: Cleaning) -> Events:
+def read_events(executor: Executor, log: Log, cleaning: Cleaning) -> LogEvents:
     pieces = [(number, piece) for number, part in enumerate(log.parts) for piece in part.pieces()]
     streams = executor.generate(partial(_read_piece, cleaning), list(enumerate(piece for _, piece in pieces)))
     reports = [executor.get(stream.pop()) for stream in streams]
     blocks = [block for stream in streams for block in stream]
-    events = Events(log, executor, cleaning, blocks, reports, np.array([number for number, _ in pieces], np.int64))
+    events = LogEvents(log, executor, cleaning, blocks, reports, np.array([number for number, _ in pieces], np.int64))
     events.counts.check(log.name, log.options)
     if events.counts.rejected:
         logger.warning(events.counts.rejections())
     return events
 
 
-def read_first_events(log: Log, cleaning: Cleaning, max_rows: int) -> tuple[Events, bool]:
+def read_first_events(log: Log, cleaning: Cleaning, max_rows: int) -> tuple[LogEvents, bool]:
     """Whole batches up to `max_rows`, in this process and unchecked; and whether those are all of the log."""
     rows, complete = 0, True
 
@@ -125,11 +131,11 @@ def read_first_events(log: Log, cleaning: Cleaning, max_rows: int) -> tuple[Even
         if complete:
             reports.append(report := _PieceReport())
             blocks += _blocks(number, batches(part), cleaning, report)
-    return Events(log, Executor(), cleaning, blocks, reports, np.arange(len(reports))), complete
+    return LogEvents(log, Executor(), cleaning, blocks, reports, np.arange(len(reports))), complete
 
 
 def sessions_of(
-    events: Events, ledger: Ledger, group_clicks: int, listed: live_ids.Listed | None = None
+    events: LogEvents, ledger: Ledger, group_clicks: int, listed: live_ids.Listed | None = None
 ) -> LogSessions:
     """About `group_clicks` go to one task. Empties `events.blocks`, to free their memory."""
     clicks = sum(report.clicks for report in events.reports)
@@ -163,19 +169,19 @@ def sessions_of(
     return sessions
 
 
-def _sessionised(events: Events, groups: int, ledger: Ledger) -> tuple[LogSessions, list[_GroupReport]]:
+def _sessionised(events: LogEvents, groups: int, ledger: Ledger) -> tuple[LogSessions, list[_GroupReport]]:
     sessionise = partial(_sessionise, _places(events, ledger), events.log.options.session_gap, events.cleaning)
     blocks, reports = events.executor.gather(_grouped(events, _owner_keys, groups), sessionise)
     return LogSessions(events.log.name, events.executor, blocks, sum(report.clicks for report in reports)), reports
 
 
-def _grouped(events: Events, key_of: Callable[[pa.Table], Hashes], groups: int) -> list[Blocks]:
+def _grouped(events: LogEvents, key_of: Callable[[pa.Table], Hashes], groups: int) -> list[Blocks]:
     blocks = events.blocks.copy()
     events.blocks.clear()
     return [blocks] if groups == 1 else events.executor.scatter(blocks, partial(_group_by_key, key_of, groups), groups)
 
 
-def _unconfirmed_ids(events: Events, listed: live_ids.Listed | None) -> pa.Array:
+def _unconfirmed_ids(events: LogEvents, listed: live_ids.Listed | None) -> pa.Array:
     """Only beside a log of the shop's own, since an export alone does not show which ids were known before."""
     is_export = np.array([part.is_export for part in events.log.parts])[events.part_of_piece]
     has_clicks = np.array([report.clicks > 0 for report in events.reports])
@@ -205,7 +211,9 @@ def _blocks(
             if "event_id" in events.column_names:
                 events = events.append_column("event_key", pa.array(hash_ids(events["event_id"])))
             report.time_steps += ties.time_steps(events)
-        events = events.drop_columns([name for name in ("crawler", "event_id") if name in events.column_names])
+        if cleaning.by_user:
+            events = _by_user(events)
+        events = _without_columns(events, "crawler", "event_id")
         if len(events):
             order = pack_pairs(np.int64(number), report.clicks + np.arange(len(events)))
             held.append(events.append_column("order", pa.array(order)))
@@ -218,7 +226,16 @@ def _blocks(
         yield pa.concat_tables(held)
 
 
-def _places(events: Events, ledger: Ledger) -> _Places:
+def _by_user(events: pa.Table) -> pa.Table:
+    users = pc.coalesce(*(events[role] for role in ("user", "visitor") if role in events.column_names))
+    return _without_columns(events, "session", "user", "visitor").append_column("user", users)
+
+
+def _without_columns(events: pa.Table, *names: str) -> pa.Table:
+    return events.drop_columns([name for name in names if name in events.column_names])
+
+
+def _places(events: LogEvents, ledger: Ledger) -> _Places:
     """A file that has its newest rows first is read from its end."""
     before = offsets_of(np.array([report.clicks for report in events.reports]))
     first, step, reversed_files = before[:-1].copy(), np.ones(len(events.reports), np.int64), 0

@@ -32,7 +32,10 @@ _BUYING_SHARE = 0.01
 _MANY_VIEWS, _TOO_MANY_CLICKS = 300, 2000
 _TIMES_A_LONG_SESSION = 20
 _CROWD_VISITS = 20
-_CROWD_SPAN = 6 * _HOUR
+_CROWD_SPAN, _CROWD_SHARE_OF_LOG = 6 * _HOUR, 0.25  # a crowd is active for at least the shorter of these
+_UNIFORM_SHARE = 0.9  # of an actor's sessions have one length
+_RETURNS = 3  # clicks for each item
+_NEARLY = 1.25  # a monitor's list may change a little
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Behaviour:
 
         clicks, steps = np.bincount(burst), np.bincount(burst, pauses > 0)
         most = _TIMES_A_LONG_SESSION * self.norms.long_session
-        browses_unlike_a_person = (steps >= _MIN_STEPS) & self._has_machine_pace(burst, pauses)
+        browses_unlike_a_person = (steps >= _MIN_STEPS) & self._has_machine_pace(burst, pauses, starts)
         browses_unlike_a_person |= steps >= max(_MANY_VIEWS, most)
         automated = browses_unlike_a_person & (np.bincount(burst, self._buys[rows]) < _BUYING_SHARE * clicks)
         automated |= clicks >= _LOOP_ROUNDS * _distinct_transitions(burst, self._items[rows])
@@ -95,29 +98,29 @@ class Behaviour:
         order = np.lexsort((self._visit_starts, self.actor))
         rows = spread(offsets_of(self._lengths)[order], self._lengths[order])[0]
         actor_of_click, visits, clicks = self.actor[self._session[rows]], self._visits, self._clicks
-        same_list = self._distinct_items <= 1.25 * clicks / visits
+        same_list = self._distinct_items <= _NEARLY * clicks / visits
         transitions = _distinct_transitions(actor_of_click, self._items[rows])
-        same_cycle = (transitions <= 1.25 * self._distinct_items) & (clicks >= 3 * self._distinct_items)
+        same_cycle = (transitions <= _NEARLY * self._distinct_items) & (clicks >= _RETURNS * self._distinct_items)
 
         periods = pauses_in(self._visit_starts[order], starts_of_runs(self.actor[order]))
         on_time = np.bincount(self.actor[order], is_steady(periods) & (periods >= _MIN_PERIOD))
-        scheduled = on_time >= _STEADY_SHARE * (visits - 2)
-        pauses = pauses_in(self._times[rows], starts_of_runs(self._session[rows]))
-        paced = self._has_machine_pace(actor_of_click, pauses)
+        scheduled = on_time >= _STEADY_SHARE * (visits - 2)  # the first two visits have no period to match
+        starts = starts_of_runs(self._session[rows])
+        paced = self._has_machine_pace(actor_of_click, pauses_in(self._times[rows], starts), starts)
 
         automated = (scheduled & paced) if needs_both_signs else (scheduled | paced)
         automated &= (same_list | same_cycle) & (visits >= MIN_VISITS)
         automated &= np.bincount(actor_of_click, self._buys[rows]) < _BUYING_SHARE * clicks
         return automated[self.actor]
 
-    def _has_machine_pace(self, group: Ints, pauses: Ints) -> Bools:
+    def _has_machine_pace(self, group: Ints, pauses: Ints, starts: Bools) -> Bools:
         """For each group of clicks. Equal times say nothing of pace, since a basket's lines have them."""
         paced = np.zeros(group[-1] + 1, bool)
         if not self.norms.fast_is_usual:
             steps = np.bincount(group, pauses > 0)
             paced |= (steps >= _MIN_STEPS) & (np.bincount(group, is_fast(pauses)) >= _FAST_SHARE * steps)
         if not self.norms.steady_is_usual:
-            steps = np.bincount(group, np.roll(pauses, 1) > 0)
+            steps = np.bincount(group, (np.roll(pauses, 1) > 0) & ~starts)
             paced |= (steps >= _MIN_STEPS) & (np.bincount(group, is_steady(pauses)) >= _STEADY_SHARE * steps)
         return paced
 
@@ -125,10 +128,10 @@ class Behaviour:
         """An id such as "guest" or "0" is many people, so its sessions are judged one by one."""
         table = pd.DataFrame({"actor": self.actor, "length": self._lengths, "start": self._visit_starts})
         starts = table.groupby("actor")["start"]
-        lasts = (starts.max() - starts.min()).to_numpy() >= min(_CROWD_SPAN, self.norms.span / 4)
+        lasts = (starts.max() - starts.min()).to_numpy() >= min(_CROWD_SPAN, _CROWD_SHARE_OF_LOG * self.norms.span)
         commonest_length = table.groupby(["actor", "length"]).size().groupby("actor").max().to_numpy()
-        varies = commonest_length < 0.9 * self._visits
-        returns = (self._clicks >= 2 * self._visits) & (self._clicks >= 3 * self._distinct_items)
+        varies = commonest_length < _UNIFORM_SHARE * self._visits
+        returns = (self._clicks >= 2 * self._visits) & (self._clicks >= _RETURNS * self._distinct_items)
         return (self._visits >= _CROWD_VISITS) & lasts & (varies | returns)
 
     @cached_property

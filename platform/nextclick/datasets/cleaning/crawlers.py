@@ -26,6 +26,7 @@ from nextclick.datasets.executor import NO_GROUP
 from nextclick.datasets.hashing import NO_KEY, Hashes, hash_ids, hash_lists, hash_numbers, hash_together
 from nextclick.datasets.ledger import Ledger, counted
 from nextclick.datasets.log_sessions import LogSessions
+from nextclick.logs.counts import SHOWN
 from nextclick.logs.sessionise import people_of
 from nextclick_models.sessions import Bools, Ints, offsets_of
 
@@ -122,10 +123,10 @@ def without_crawlers(sessions: LogSessions, traffic: Traffic, ledger: Ledger, gr
         return sessions
     left = sessions.edited(partial(_without_sessions, found["end_order"].to_numpy()))
     ledger.note("crawlers by their behaviour", sessions.clicks - left.clicks)
-    names = found.groupby("name")["clicks"].sum().sort_values(ascending=False, kind="stable").index[:3]
+    ledger.crawlers += found.groupby("name")["clicks"].sum().nlargest(SHOWN).index.tolist()
     ledger.remarks.append(
-        f"Crawlers: {counted(actors, 'visitor')} clicked too fast, too evenly, too much or in a loop, most of all "
-        f"{', '.join(f'{name!r:.40}' for name in names)}. --no-clean keeps them."
+        f"Crawlers: {counted(actors, 'visitor')} clicked too fast, too evenly, too much or in a loop. "
+        "`nextclick inspect` names the busiest, and --no-clean keeps them."
     )
     return left
 
