@@ -161,13 +161,15 @@ ROBOTS = {
     "steady": clicks("x", None, any_items(60), DAY + RANDOM.uniform(28, 32, 60).cumsum()),
     "tireless": clicks("x", None, any_items(600), human_times(600)),
     "two items in turn": clicks("x", None, [1, 2] * 500, human_times(1000), "purchase"),
+    "a loop among other clicks": clicks("x", None, [*[1, 2] * 100, *any_items(200)], human_times(400), "cart"),
+    "a loop of many sessions": visits("m", "x", DAY + 200 * np.arange(500), lambda _: [1, 2], lambda _: [20, 20]),
     "50,000 at one time": clicks("x", None, RANDOM.integers(5000, size=50_000), [DAY] * 50_000),
     "made-up ids": clicks(np.arange(10_000) // 2, "x", np.arange(10_000) % 2 * np.arange(10_000), [DAY] * 10_000),
     "a session a page": clicks(np.arange(100), "x", any_items(100), DAY + quick(100).cumsum()),
     "hourly monitor": visits("m", "x", HOURLY, lambda _: RANDOM.permutation(6), slow),
     "monitor of one item": visits("m", "x", HOURLY, lambda _: [7], slow),
     "monitor at any time": visits("m", "x", RANDOM.uniform(0, 14 * DAY, 20), lambda _: range(8), quick),
-    "monitor without cookies": visits("m", None, HOURLY, lambda _: range(6), quick),
+    "monitor without cookies": visits("m", None, HOURLY, lambda _: range(25), quick),
 }
 
 

@@ -10,7 +10,7 @@ from nextclick.cli.log_options import with_options
 from nextclick.logs.options import LogOptions
 
 if TYPE_CHECKING:
-    from nextclick.datasets.inspection import Summary
+    from nextclick.datasets.inspection import LogSummary
 
 SHOWN_SOURCES = 5
 SHOWN_ITEMS = 15
@@ -36,7 +36,7 @@ def inspect(
     counts.check(opened.name, log)
 
 
-def _reading(summary: "Summary") -> Iterator[tuple[str, str]]:
+def _reading(summary: "LogSummary") -> Iterator[tuple[str, str]]:
     for source in summary.sources[:SHOWN_SOURCES]:
         yield "File", f"{Path(source.name).name}: {source.form}"
         yield "Columns", ", ".join(f"{role} = {name}" for role, name in source.columns.items())
@@ -53,7 +53,7 @@ def _reading(summary: "Summary") -> Iterator[tuple[str, str]]:
     yield from (("", example) for example in summary.first_rejected)
 
 
-def _shape(summary: "Summary") -> Iterator[tuple[str, str]]:
+def _shape(summary: "LogSummary") -> Iterator[tuple[str, str]]:
     if not summary.clicks:
         return
     for number, note in enumerate(summary.notes):

@@ -23,7 +23,7 @@ class RayExecutor(Executor):
         return _apply.options(num_returns=results).remote(function, *arguments)
 
     def generate(self, generator: Callable[[Work], Iterator[object]], work: Sequence[Work]) -> list[list[Reference]]:
-        streams = [_generate.remote(generator, piece) for piece in work]
+        streams: list[Any] = [_generate.remote(generator, piece) for piece in work]
         return [list(stream) for stream in streams]
 
     def transform(self, blocks: Blocks, function: Callable[[pa.Table], pa.Table]) -> Blocks:
@@ -51,5 +51,5 @@ def _apply(function: Callable[..., object], *arguments: object) -> object:
 
 
 @ray.remote
-def _generate(generator: Callable[[Work], Iterator[object]], piece: Work) -> Iterator[object]:
+def _generate(generator: Callable[..., Iterator[object]], piece: object) -> Iterator[object]:
     yield from generator(piece)

@@ -28,7 +28,7 @@ class SourceSummary(BaseModel):
     times: str | None
 
 
-class Summary(BaseModel):
+class LogSummary(BaseModel):
     """The figures up to `event_types` are of the rows as they were read, and the later ones of the clean sessions."""
 
     sources: list[SourceSummary]
@@ -60,11 +60,11 @@ class Summary(BaseModel):
     preview: list[list[str]] = []  # the sessions that began first
 
 
-def summarise(log: Log, max_rows: int) -> tuple[Summary, ReadCounts]:
+def summarise(log: Log, max_rows: int) -> tuple[LogSummary, ReadCounts]:
     """Reads whole batches until it has `max_rows`."""
     events, complete = read_first_events(log, Cleaning.of(log, SplitOptions()), max_rows)
     counts = events.counts
-    summary = Summary(
+    summary = LogSummary(
         sources=[
             SourceSummary(
                 name=part.reader.name,
@@ -104,7 +104,7 @@ def _sessions_from(log: Log) -> str:
     return ", and ".join(dict.fromkeys(ways))
 
 
-def _describe_sessions(summary: Summary, sessions: pa.Table) -> None:
+def _describe_sessions(summary: LogSummary, sessions: pa.Table) -> None:
     lengths, items, (place, session) = lengths_of(sessions), codes_of(clicks_of(sessions)), places_of(sessions)
     summary.used_clicks, summary.sessions, summary.items = len(items), len(sessions), int(items.max()) + 1
     summary.users = pc.count_distinct(sessions["user"]).as_py()

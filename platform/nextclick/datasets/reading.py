@@ -126,7 +126,8 @@ def read_first_events(log: Log, cleaning: Cleaning, max_rows: int) -> tuple[LogE
             rows += counts.rows
             yield table, counts
 
-    blocks, reports = [], []
+    blocks: Blocks = []
+    reports = []
     for number, part in enumerate(log.parts):
         if complete:
             reports.append(report := _PieceReport())

@@ -23,14 +23,14 @@ _NONE = -1
 _RARELY_SHARED = 0.05  # of the session ids
 
 
-class Grouping(NamedTuple):
+class SessionRows(NamedTuple):
     """Which events make up each session."""
 
     rows: Ints  # of the events: by session, then time, then place in the log
     session: Ints  # a number for each of those rows
 
-    def where(self, kept: Bools) -> "Grouping":
-        return Grouping(self.rows[kept], self.session[kept])
+    def where(self, kept: Bools) -> "SessionRows":
+        return SessionRows(self.rows[kept], self.session[kept])
 
 
 def owners(events: pa.Table) -> pa.Array:
@@ -43,7 +43,7 @@ def sessionise(events: pa.Table, gap: timedelta) -> pa.Table:
     return as_sessions(events, group_events(events, gap))
 
 
-def group_events(events: pa.Table, gap: timedelta, split_shared_ids: bool = True) -> Grouping:
+def group_events(events: pa.Table, gap: timedelta, split_shared_ids: bool = True) -> SessionRows:
     """Takes at least one event, and all events of each owner. Their column `order` is their place in the log."""
     owner, has_session_id = _owner_numbers(events), _present(events, "session")
     longest_pause = gap // timedelta(microseconds=1) * 1000
@@ -55,10 +55,10 @@ def group_events(events: pa.Table, gap: timedelta, split_shared_ids: bool = True
     if not has_session_id.all():
         paused = np.diff(time[rows]) > longest_pause
         starts[1:] |= paused & ~has_session_id[rows[1:]]
-    return Grouping(rows, np.cumsum(starts))
+    return SessionRows(rows, np.cumsum(starts))
 
 
-def as_sessions(events: pa.Table, grouping: Grouping) -> pa.Table:
+def as_sessions(events: pa.Table, grouping: SessionRows) -> pa.Table:
     """One row a session: session_id, source_id, user, visitor if any, start_order, end_time, end_order, the lists."""
     rows = grouping.rows
     offsets = np.r_[np.flatnonzero(starts_of_runs(grouping.session)), len(rows)]

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from nextclick.datasets.edits import clicks_of, lengths_of, places_of, times_of
 from nextclick.logs.sessionise import SECOND, codes_of, starts_of_runs
@@ -28,10 +27,11 @@ _STEADY_TOLERANCE = 0.2
 _STEADY_SHARE = 0.8
 _MIN_PERIOD = 300 * SECOND
 _LOOP_ROUNDS = 10
+_TOO_MANY_REPEATS = 50  # of one transition
 _BUYING_SHARE = 0.01
 _MANY_VIEWS, _TOO_MANY_CLICKS = 300, 2000
 _TIMES_A_LONG_SESSION = 20
-_CROWD_VISITS = 20
+_CROWD_VISITS, _CROWD_ITEMS = 20, 10
 _CROWD_SPAN, _CROWD_SHARE_OF_LOG = 6 * _HOUR, 0.25  # a crowd is active for at least the shorter of these
 _UNIFORM_SHARE = 0.9  # of an actor's sessions have one length
 _RETURNS = 3  # clicks for each item
@@ -85,7 +85,8 @@ class Behaviour:
         browses_unlike_a_person = (steps >= _MIN_STEPS) & self._has_machine_pace(burst, pauses, starts)
         browses_unlike_a_person |= steps >= max(_MANY_VIEWS, most)
         automated = browses_unlike_a_person & (np.bincount(burst, self._buys[rows]) < _BUYING_SHARE * clicks)
-        automated |= clicks >= _LOOP_ROUNDS * _distinct_transitions(burst, self._items[rows])
+        transitions, most_repeats = _distinct(burst, _transitions(burst, self._items[rows]))
+        automated |= (clicks >= _LOOP_ROUNDS * transitions) | (most_repeats >= _TOO_MANY_REPEATS)
         automated |= clicks > max(_TOO_MANY_CLICKS, most)
         automated &= clicks >= MIN_CLICKS
 
@@ -99,7 +100,7 @@ class Behaviour:
         rows = spread(offsets_of(self._lengths)[order], self._lengths[order])[0]
         actor_of_click, visits, clicks = self.actor[self._session[rows]], self._visits, self._clicks
         same_list = self._distinct_items <= _NEARLY * clicks / visits
-        transitions = _distinct_transitions(actor_of_click, self._items[rows])
+        transitions, _ = _distinct(actor_of_click, _transitions(actor_of_click, self._items[rows]))
         same_cycle = (transitions <= _NEARLY * self._distinct_items) & (clicks >= _RETURNS * self._distinct_items)
 
         periods = pauses_in(self._visit_starts[order], starts_of_runs(self.actor[order]))
@@ -132,7 +133,7 @@ class Behaviour:
         commonest_length = table.groupby(["actor", "length"]).size().groupby("actor").max().to_numpy()
         varies = commonest_length < _UNIFORM_SHARE * self._visits
         returns = (self._clicks >= 2 * self._visits) & (self._clicks >= _RETURNS * self._distinct_items)
-        return (self._visits >= _CROWD_VISITS) & lasts & (varies | returns)
+        return (self._visits >= _CROWD_VISITS) & (self._distinct_items >= _CROWD_ITEMS) & lasts & (varies | returns)
 
     @cached_property
     def _lengths(self) -> Ints:
@@ -165,21 +166,22 @@ class Behaviour:
         return np.bincount(self.actor)
 
     @cached_property
-    def _clicks(self) -> NDArray[np.float64]:
-        return np.bincount(self.actor, self._lengths)
+    def _clicks(self) -> Ints:
+        return np.bincount(self.actor[self._session])
 
     @cached_property
     def _distinct_items(self) -> Ints:
-        return _distinct(self.actor[self._session], self._items)
+        return _distinct(self.actor[self._session], self._items)[0]
 
 
-def _distinct(group: Ints, values: Ints) -> Ints:
-    """How many different values each group has."""
-    pairs = np.sort(pack_pairs(group, values))
-    return np.bincount(unpack_pairs(pairs[starts_of_runs(pairs)])[0])
+def _distinct(group: Ints, values: Ints) -> tuple[Ints, Ints]:
+    """How many different values each group has, and how often it has its commonest."""
+    pairs, counts = np.unique(pack_pairs(group, values), return_counts=True)
+    groups, _ = unpack_pairs(pairs)
+    return np.bincount(groups), np.maximum.reduceat(counts, np.flatnonzero(starts_of_runs(groups)))
 
 
-def _distinct_transitions(group: Ints, items: Ints) -> Ints:
-    """For each group of consecutive clicks. Its first click counts as a transition from its own item."""
+def _transitions(group: Ints, items: Ints) -> Ints:
+    """A number for each click's pair of the item before and its own. A group's first click follows itself."""
     before = np.where(starts_of_runs(group), items, np.roll(items, 1))
-    return _distinct(group, pd.factorize(pack_pairs(before, items))[0])
+    return pd.factorize(pack_pairs(before, items))[0]

@@ -39,7 +39,7 @@ class Traffic:
     """A log's outline, which adds up over its blocks."""
 
     lengths: Counter[int]  # sessions of each length
-    pace: Counter[str]  # of the pauses in sessions that are too short to be judged
+    pace: Counter[str]  # of the pauses in short sessions, one for each person and route, so that robots do not set it
     first_time: int
     last_time: int
     anonymous_sessions: int
@@ -49,18 +49,19 @@ class Traffic:
     @classmethod
     def of(cls, sessions: pa.Table) -> "Traffic":
         lengths, times = lengths_of(sessions), times_of(sessions)
+        person, route = sessions["person_key"].to_numpy(), sessions["route_key"].to_numpy()
+        is_ordinary = (lengths < MIN_CLICKS) & ~_is_repeated(person) & ~_is_repeated(route)
         starts = np.zeros(len(times), bool)
         starts[offsets_of(lengths)[:-1]] = True
-        pauses = pauses_in(times, starts | np.repeat(lengths >= MIN_CLICKS, lengths))
+        pauses = pauses_in(times, starts | np.repeat(~is_ordinary, lengths))
         timed = pauses > 0
         pace = {"pauses": timed, "fast": is_fast(pauses), "pairs": timed[1:] & timed[:-1], "steady": is_steady(pauses)}
-        person, route = sessions["person_key"].to_numpy(), sessions["route_key"].to_numpy()
         return cls(
             Counter(pd.Series(lengths).value_counts().to_dict()),
             Counter({name: np.count_nonzero(marked) for name, marked in pace.items()}),
             int(times.min()),
             int(times.max()),
-            np.count_nonzero(person == NO_KEY),
+            int((person == NO_KEY).sum()),
             _sum_by_key([pd.Series(lengths, person)[person != NO_KEY]]),
             _sum_by_key([pd.Series(lengths, route)[route != NO_KEY]]),
         )
@@ -173,6 +174,10 @@ def _verdicts(sessions: pa.Table, actors: Hashes, automated: Bools) -> pd.DataFr
 
 def _without_sessions(end_orders: Ints, sessions: pa.Table) -> pa.Table:
     return sessions.filter(~_is_in(sessions["end_order"].to_numpy(), end_orders))
+
+
+def _is_repeated(keys: Hashes) -> Bools:
+    return pd.Series(keys).duplicated().to_numpy() & (keys != NO_KEY)
 
 
 def _is_in(keys: np.ndarray, wanted: np.ndarray) -> Bools:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from nextclick.datasets.cleaning.limits import RELOAD_SECONDS
 from nextclick.datasets.hashing import NO_KEY, Hashes, hash_ids, hash_together
 from nextclick.logs.cells import as_array, as_mask
-from nextclick.logs.sessionise import SECOND, Grouping, codes_of, owners, starts_of_runs
+from nextclick.logs.sessionise import SECOND, SessionRows, codes_of, owners, starts_of_runs
 from nextclick.logs.sources import Log
 from nextclick_models.pairs import unpack_pairs
 from nextclick_models.sessions import Bools, Ints
@@ -42,12 +42,12 @@ def searches_of(log: Log, part_of_piece: Ints) -> Iterator[CopySearch]:
         yield _InTwoSources(owners, source_of_piece)
 
 
-def without_identical_rows(events: pa.Table, grouping: Grouping) -> Grouping:
+def without_identical_rows(events: pa.Table, grouping: SessionRows) -> SessionRows:
     """A session has one click of a kind on an item at a time."""
     return _first_of_runs(events, grouping, np.r_[False, _pauses(events, grouping) == 0])
 
 
-def without_reloads(events: pa.Table, grouping: Grouping) -> Grouping:
+def without_reloads(events: pa.Table, grouping: SessionRows) -> SessionRows:
     """While a session stays on one item, with no pause above RELOAD_SECONDS, it has one click of each kind."""
     soon = np.flatnonzero(_pauses(events, grouping) <= RELOAD_SECONDS * SECOND)
     items, stays = as_array(events["item"]), np.zeros(len(grouping.rows), bool)
@@ -94,14 +94,14 @@ class _InTwoSources:
         return _without_rows(events, copies), len(copies)
 
 
-def _pauses(events: pa.Table, grouping: Grouping) -> Ints:
+def _pauses(events: pa.Table, grouping: SessionRows) -> Ints:
     """After each click but the last. That between two sessions is endless."""
     pauses = np.diff(events["time"].to_numpy()[grouping.rows])
     pauses[starts_of_runs(grouping.session)[1:]] = np.iinfo(np.int64).max
     return pauses
 
 
-def _first_of_runs(events: pa.Table, grouping: Grouping, continues: Bools) -> Grouping:
+def _first_of_runs(events: pa.Table, grouping: SessionRows, continues: Bools) -> SessionRows:
     """Keeps each run's first click of a kind on an item. `continues` marks the clicks that do not begin a run."""
     if not continues.any():
         return grouping

@@ -1,3 +1,0 @@
-from nextclick.logs.counts import ReadCounts as Tally
-
-__all__ = ["Tally"]
