@@ -41,7 +41,7 @@ def learn(folder: Path, sessions: list[list[str]]) -> float:
     """Returns the CPU seconds of the update."""
     now = time.time()
     events = [
-        Event(f"bot-{number}", item, None, None, now - (len(session) - place) / 10, now)
+        Event(f"{now}-{number}", item, None, None, now - (len(session) - place) / 10, now)
         for number, session in enumerate(sessions)
         for place, item in enumerate(session)
     ]
@@ -79,7 +79,10 @@ def main() -> None:
             folder = shutil.copytree(Path(scratch, "trained"), Path(scratch, str(number)))
             seconds = learn(folder, sessions)
             print(f"| {name} | online | {effects(folder, held_out, popular[0], popular[-1])} | {seconds:.1f} |")
-            if sessions and len(sessions) < 100_000:
+            if len(sessions) == 100_000:
+                seconds = learn(folder, held_out[:100])
+                print(f"| 100 real sessions after those | online | | | | | {seconds:.1f} |")
+            elif sessions:
                 nextclick.export_events(folder, export := Path(scratch, f"{number}.parquet"))
                 try:
                     nextclick.train([path, export], folder, progress=False)

@@ -86,7 +86,7 @@ class OnlineLearner:
         last = max(events)
         selection = self._select(events, head.current, before)
         changes: dict[str, object] = {
-            "waiting": f"waiting-{uuid4().hex}.parquet" if selection.waiting.clicks else None,
+            "waiting": f"waiting-{uuid4().hex}.parquet" if len(selection.waiting) else None,
             "waiting_items": selection.waiting.item_count,
             "ignored_events": learning.ignored_events + selection.ignored,
         }
@@ -130,7 +130,7 @@ class OnlineLearner:
         return self.folder / ONLINE / name if name and (self.folder / ONLINE / name).exists() else None
 
     def _select(self, events: Events, current: Current, state: State) -> Selection:
-        waiting = WaitingClicks(log=self.log.identity)
+        waiting = WaitingClicks(self.log.identity)
         if (path := self._file(current, "waiting")) and (stored := WaitingClicks.read(path)).log == waiting.log:
             waiting = stored
 

@@ -4,11 +4,11 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
-from nextclick.online.events import Events
+from nextclick.online.events import Event, Events
 from nextclick.online.limits import user_of
 from nextclick.storage.files import parquet_bytes, read_parquet
 from nextclick.storage.paths import Location
@@ -17,73 +17,63 @@ MOST_CLICKS = 100_000
 EXPIRY_SECONDS = 3 * 86_400
 
 
-class _Click(NamedTuple):
-    """Ids are hashed, so that long ones take no more room."""
+# Ids are hashed, so that long ones take no more room. `visitor` is the user, or else the session.
+_TYPES = {"position": "int64", "received": "float64", "awaited": "int64", "visitor": "int64"}
 
-    position: int
-    received: float
-    awaited: int  # the item
-    visitor: int  # the user, or else the session
+_Row = tuple[int, float, int, int]
+
+
+def _frame(rows: list[_Row]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=list(_TYPES)).astype(_TYPES)
 
 
 @dataclass(frozen=True)
 class WaitingClicks:
-    clicks: list[_Click] = field(default_factory=list)  # oldest first
-    log: str = ""  # the identity of the event log that their positions are in
+    log: str  # the identity of the event log that their positions are in
+    clicks: pd.DataFrame = field(default_factory=lambda: _frame([]))  # oldest first
 
     @classmethod
     def read(cls, path: Location) -> "WaitingClicks":
         table = read_parquet(path)
-        rows = zip(*(table[name].to_pylist() for name in _Click._fields), strict=True)
-        return cls(list(map(_Click._make, rows)), table.schema.metadata[b"log"].decode())
+        return cls(table.schema.metadata[b"log"].decode(), table.to_pandas())
 
     def to_bytes(self) -> bytes:
-        columns = {name: [getattr(click, name) for click in self.clicks] for name in _Click._fields}
-        return parquet_bytes(pa.table(columns, metadata={"log": self.log}))
+        return parquet_bytes(pa.table({name: self.clicks[name] for name in _TYPES}, metadata={"log": self.log}))
+
+    def __len__(self) -> int:
+        return len(self.clicks)
 
     @property
     def item_count(self) -> int:
-        return len({click.awaited for click in self.clicks})
+        return int(self.clicks["awaited"].nunique())
 
     def admit(self, new: Events, is_known: Callable[[str], bool], visitors: int) -> tuple[set[int], "WaitingClicks"]:
         """The positions of the clicks that may be learned now, new or not, and those that go on waiting."""
-        unknown = {position: click for position, click in new.items() if not is_known(click.item_id)}
-        clicks = self.clicks + [_waiting(position, new, click.item_id) for position, click in unknown.items()]
-        clicks += _companions(new, unknown)
+        known = set(filter(is_known, {click.item_id for click in new.values()}))
+        rows = {position: _row(position, click) for position, click in new.items() if click.item_id not in known}
+        clicks = pd.concat([self.clicks, _frame([*rows.values(), *_companions(new, rows)])], ignore_index=True)
         if new:
-            now = max(click.received for click in new.values())
-            clicks = [click for click in clicks if now - click.received < EXPIRY_SECONDS]
+            clicks = clicks[clicks["received"] > max(click.received for click in new.values()) - EXPIRY_SECONDS]
 
-        visitors_of: dict[int, set[int]] = defaultdict(set)
-        for click in clicks:
-            visitors_of[click.awaited].add(click.visitor)
-        admitted = {item for item, own in visitors_of.items() if len(own) >= visitors}
-        if self.clicks:  # a catalogue may have listed it since
-            admitted.update(map(_hashed, {click.item_id for click in new.values() if is_known(click.item_id)}))
-
-        still = sorted(click for click in clicks if click.awaited not in admitted)
-        ready = (new.keys() | {click.position for click in clicks}) - {click.position for click in still}
-        return ready, WaitingClicks(still[-MOST_CLICKS:], self.log)
+        has_enough = clicks.groupby("awaited")["visitor"].transform("nunique") >= visitors
+        is_known_by_now = clicks["awaited"].isin(list(map(_hashed, known)))  # a catalogue may have listed it since
+        still = clicks[~has_enough & ~is_known_by_now].sort_values("position")
+        ready = (new.keys() | set(clicks["position"].tolist())) - set(still["position"].tolist())
+        return ready, WaitingClicks(self.log, still.tail(MOST_CLICKS))
 
 
-def _companions(new: Events, unknown: Events) -> list[_Click]:
+def _companions(new: Events, unknown: dict[int, _Row]) -> list[_Row]:
     """A session's one click beside an unknown id waits with it, or made-up sessions would make real items popular."""
-    first_unknown = {click.session_id: position for position, click in reversed(unknown.items())}
+    first_unknown = {new[position].session_id: row for position, row in reversed(unknown.items())}
     others: dict[str, list[int]] = defaultdict(list)
     for position, click in new.items():
         if click.session_id in first_unknown and position not in unknown:
             others[click.session_id].append(position)
-    companions = []
-    for session, positions in others.items():
-        if len(positions) == 1:
-            leader = first_unknown[session]
-            companions.append(_waiting(leader, new, new[leader].item_id)._replace(position=positions[0]))
-    return companions
+    return [(own[0], *first_unknown[session][1:]) for session, own in others.items() if len(own) == 1]
 
 
-def _waiting(position: int, clicks: Events, item: str) -> _Click:
-    click = clicks[position]
-    return _Click(position, click.received, _hashed(item), _hashed(user_of(click) or click.session_id))
+def _row(position: int, click: Event) -> _Row:
+    return position, click.received, _hashed(click.item_id), _hashed(user_of(click) or click.session_id)
 
 
 def _hashed(text: str) -> int:
