@@ -11,6 +11,7 @@ from ray.actor import ActorHandle
 
 from nextclick.online.options import OnlineOptions
 from nextclick.recommender.versions import ONLINE
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.storage.locks import HeldLock, lock
 from nextclick.storage.paths import Location
 
@@ -61,6 +62,7 @@ class LearningActor:
                 held.check()
                 if learner.is_due():
                     learner.listed = self._listed
-                    learner.step()
+                    with sharing_cores():
+                        learner.step()
                 self._problem = None
                 time.sleep(_POLL_SECONDS)
