@@ -15,7 +15,9 @@ NO_TEXT = pa.scalar(None, pa.string())
 
 
 def as_array(column: Column) -> pa.Array:
-    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    array = column
+    if isinstance(column, pa.ChunkedArray):
+        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(array.type, pa.JsonType):
         return array.storage
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array

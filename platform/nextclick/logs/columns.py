@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from nextclick.errors import UserError
 from nextclick.logs import contents
+from nextclick.logs.cells import as_text
 from nextclick.logs.fields import Each, Field, Split, depth_of, read_paths, shared_lists
 from nextclick.logs.layout import Layout
 from nextclick.logs.lists import list_separator
@@ -408,7 +409,7 @@ class _Choice:
             if pc.any(pc.match_substring_regex(self.sample.ids(field), r"^-?\d+[.eE]")).as_py()
         ]
         fast = read_paths(self.sample.table, [field.path for field in fields])
-        return any(not fast[field.path].array.equals(self.sample.values[field].array) for field in fields)
+        return any(not as_text(fast[field.path].array).equals(as_text(self.sample.values[field].array)) for field in fields)
 
     def _placeholders(self) -> dict[str, tuple[str, ...]]:
         if "missing_ids" in self.options.model_fields_set:

@@ -23,7 +23,7 @@ from nextclick_models.sessions import Ints
 _decode = decode
 RECORD = "record"  # the name of the one column
 MAX_DEPTH = 500
-_BLOCK_BYTES = 8 << 20
+_BATCH_BYTES = 16 << 20
 _FORMS = {"lines": "JSON Lines", "array": "a JSON array", "objects": "JSON"}
 
 
@@ -53,7 +53,7 @@ class Json:
         return _FORMS[self.layout]
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
-        size = _BLOCK_BYTES if columns else CHUNK_BYTES  # a first look needs little
+        size = _BATCH_BYTES if columns else CHUNK_BYTES  # a first look needs little
         line = 1
         for texts in {"lines": self._lines, "array": self._values, "objects": self._objects}[self.layout](size):
             rows = Rows(pa.table({RECORD: texts}), line + np.arange(len(texts)))
@@ -61,15 +61,20 @@ class Json:
             yield rows if filled.all() else Rows(rows.table.filter(filled), rows.lines[filled])
             line += len(texts)
 
-    def _lines(self, size: int) -> Iterator[pa.Array]:
-        for block in self.file.blocks(size):
+    def _lines(self, size: int) -> Iterator[pa.ChunkedArray]:
+        held: list[pa.Array] = []  # small blocks stay in the processor's cache, and large batches cost less to parse
+        for block in self.file.blocks():
             codes = np.frombuffer(block, np.uint8)
             offsets = np.r_[0, np.flatnonzero(codes == ord("\n")) + 1].astype(np.int32)
-            for line in np.flatnonzero(np.diff(offsets) > 2 * MAX_DEPTH):
-                start, end = offsets[line : line + 2]
-                if block.count(b"[", start, end) + block.count(b"{", start, end) > MAX_DEPTH:
-                    self._structure(block[start:end])
-            yield pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))
+            openings = np.flatnonzero((codes == ord("[")) | (codes == ord("{")))
+            for line in np.flatnonzero(np.diff(np.searchsorted(openings, offsets)) > MAX_DEPTH):
+                self._structure(block[offsets[line] : offsets[line + 1]])
+            held.append(pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block)))
+            if sum(lines.nbytes for lines in held) >= size / 2:
+                yield pa.chunked_array(held)
+                held = []
+        if held:
+            yield pa.chunked_array(held)
 
     def _values(self, size: int) -> Iterator[pa.Array]:
         """The elements of an array, or objects that follow one another, however the lines are broken."""
