@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from nextclick.errors import UserError
 from nextclick.logs.cells import Mask, as_ids, as_mask, as_text, rounded_ids
-from nextclick.logs.contents import FALSE, TRUE
+from nextclick.logs.columns.contents import FALSE, TRUE
 from nextclick.logs.counts import SHOWN, ReadCounts
 from nextclick.logs.event_types import REJECTED, SKIPPED, UNSELECTED, EventTypes, TypeColumn
 from nextclick.logs.fields import keys_of
@@ -212,7 +212,8 @@ class _Batch:
     def _ids(self, events: EventRows, role: str) -> pa.Array:
         missing = (*self.options.missing_ids, *self.layout.placeholders.get(role, ()))
         columns = [as_ids(events.cells(field), missing, role in self.part.float_ids) for field in self.roles[role]]
-        if role == "visitor" and self.layout.joins_visitor:
+        vendor = self.layout.vendor
+        if vendor and {field.name for field in self.roles[role]} == set(vendor.visitor_halves):
             return pc.binary_join_element_wise(*columns, "-")
         return pc.coalesce(*columns) if columns[1:] else columns[0]
 
@@ -252,6 +253,8 @@ class _Batch:
         for role, raw in ({"item": events.items} | cells).items():
             yield _Fault(self._undecoded(events, role, clicks[role]), role, raw, f"is not {self.options.encoding} text")
             yield _Fault(rounded_ids(raw), role, raw, _ROUNDED)
+        is_nested = pc.or_(*(pc.starts_with(clicks["item"], start) for start in ('{"', '["')))
+        yield _Fault(as_mask(is_nested), "item", events.items, "is an object or a list, unlike the first rows' items")
         item, owner = self.roles["item"][0].name, next(iter(cells), None)
         if owner and not item.isdecimal():
             repeats = pc.and_(pc.equal(clicks["item"], item), pc.equal(clicks[owner], self.roles[owner][0].name))

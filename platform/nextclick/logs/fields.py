@@ -67,9 +67,9 @@ class Field:
         return self.name.rpartition(".")[2]
 
     @property
-    def is_list(self) -> bool:
-        """Whether a record has several values, not counting a list in which one is looked up."""
-        return any(step == Each() or isinstance(step, Split) for step in self.path)
+    def lists(self) -> int:
+        """How many lists it lies in, apart from those in which it is looked up."""
+        return sum(step == Each() or isinstance(step, Split) for step in self.path)
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,10 @@ def shared_lists(paths: Iterable[Path]) -> Path:
     while shared and not isinstance(shared[-1], Each | Split):
         shared.pop()
     return tuple(shared)
+
+
+def is_looked_up(path: Path) -> bool:
+    return any(isinstance(step, Each) and step.key for step in path)
 
 
 def depth_of(path: Path) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextclick.logs.cells import Mask, as_ids, as_mask, as_text
-from nextclick.logs.fields import Each, Field, Path, Values, depth_of, read_paths, shared_lists
+from nextclick.logs.fields import Field, Path, Values, depth_of, is_looked_up, read_paths, shared_lists
 from nextclick.logs.vendors import Vendor
 from nextclick_models.sessions import Ints
 
@@ -19,7 +19,6 @@ class Layout:
     vendor: Vendor | None = None
     record_is_session: bool = False
     all_are_purchases: bool = False
-    joins_visitor: bool = False  # its fields are the parts of one id
     keeps_spelling: bool = False  # of JSON numbers
     placeholders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # role -> ids that stand for nobody
 
@@ -124,8 +123,7 @@ def _places(group: _Group, path: Path, values: Values) -> Ints:
         return own
     counts = np.bincount(values.ancestors(depth), minlength=own.max() + 1)
     starts, lengths = (np.cumsum(counts) - counts)[own], counts[own]
-    is_looked_up = any(isinstance(step, Each) and step.key for step in path)
-    if len(group.values.owners) == depth or is_looked_up:
+    if len(group.values.owners) == depth or is_looked_up(path):
         return np.where(lengths > 0, starts, -1)
     own_counts = np.bincount(owners)
     position = group.members - (np.cumsum(own_counts) - own_counts)[own]

@@ -7,7 +7,10 @@ import pyarrow as pa
 
 from nextclick.errors import UserError
 from nextclick.logs.cells import as_ids, as_text, may_be_written_as_floats
-from nextclick.logs.columns import NoItemColumn, NoSuchColumn, choose_layout
+from nextclick.logs.columns.choice import NoSuchColumn
+from nextclick.logs.columns.items import NoItemColumn
+from nextclick.logs.columns.roles import choose_layout
+from nextclick.logs.columns.sample import Sample
 from nextclick.logs.event_types import EventTypes
 from nextclick.logs.events import ID_ROLES, Part, narrowed
 from nextclick.logs.fields import read_paths
@@ -18,7 +21,6 @@ from nextclick.logs.formats.rows import SAMPLE_ROWS, BadRow, Reader
 from nextclick.logs.layout import Layout
 from nextclick.logs.names import ROLES
 from nextclick.logs.options import NO_COLUMN, LogOptions
-from nextclick.logs.sample import Sample
 from nextclick.logs.times import TimeReader
 
 EXPORT_MARK = b"nextclick.export"  # a key of the metadata of the file that `nextclick export` writes

@@ -33,7 +33,7 @@ def line_amounts(rows: EventRows, layout: Layout, role: str) -> Amounts:
 
 def _describes(field: Field, item: Field) -> bool:
     """The price beside a list of items is that of the whole order."""
-    return field.is_list == item.is_list and (field.parent == item.parent or not field.is_list or not field.parent)
+    return field.lists == item.lists and (field.parent == item.parent or not field.lists or not field.parent)
 
 
 def _first_known(preferred: Amounts, other: Amounts) -> Amounts:

@@ -89,7 +89,8 @@ def _shape_of(values: list, depth: int) -> Shape:
     by_key: dict[str, list] = {}
     for record in objects:
         for key, value in record.items():
-            by_key.setdefault(key, []).append(value)
+            if value not in ([], {}):
+                by_key.setdefault(key, []).append(value)
     # DuckDB takes no empty key, and no two that differ only in case. The commoner one stays.
     commonest_last = sorted(by_key, key=lambda key: len(by_key[key]))[-_MOST_KEYS:]
     usable = set({key.lower(): key for key in commonest_last if key and key.isprintable()}.values())

@@ -35,10 +35,11 @@ class Json:
 
     @classmethod
     def open(cls, file: TextFile, options: LogOptions) -> "Json":
-        lines = [line for line in map(str.strip, file.head(20)) if line]
-        if len(lines) > 1 and sum(line[0] + line[-1] in ("{}", "[]") for line in lines[:2]) == 2:
+        head = [line for line in file.head(20) if line.strip()]
+        lines = [line.strip() for line in head]
+        if sum(line[0] + line.rstrip()[-1] in ("{}", "[]") for line in head) > max(1, len(head) / 2):
             return cls(file, options, "lines")
-        if re.match(r"\[\s*[\[{]", "".join(lines)) and not (len(lines) > 1 and lines[0].endswith("]")):
+        if re.match(r"\[[\[{\]]", "".join("".join(lines).split())) and not (lines[1:] and lines[0].endswith("]")):
             return cls(file, options, "array")
         is_unclosed = bool(lines) and lines[0].startswith("{") and lines[0].endswith(("{", "[", ","))
         is_one_object = len(lines) == 1 and lines[0].startswith("{")

@@ -32,8 +32,11 @@ class Sample:
     def add(self, field: Field) -> Field:
         """Makes the values of a field known that was not discovered."""
         if field not in self.values:
-            self.values[field] = read_paths(self.table, [field.path], keep_spelling=False)[field.path]
+            self.values[field] = read_paths(self.table, [field.path])[field.path]
         return field
+
+    def is_in_json(self, field: Field) -> bool:
+        return self.is_json or Embedded() in field.path
 
     def ids(self, field: Field) -> pa.Array:
         """The values as text, with null for a missing one."""

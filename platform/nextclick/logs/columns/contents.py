@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextclick.logs.cells import share_matching
-from nextclick.logs.fields import Embedded, Field, Split, take_step
+from nextclick.logs.columns.sample import Sample
+from nextclick.logs.fields import Field, Split, take_step
 from nextclick.logs.kinds import is_skipped, is_wrapper, kind_of, type_spelling
 from nextclick.logs.options import LogOptions
-from nextclick.logs.sample import Sample
 from nextclick.logs.times import DATE, TIME_OF_DAY
 from nextclick_models.clicks import Kind
 
@@ -16,10 +16,6 @@ TRUE, FALSE = r"(?i)^(1(\.0)?|t|true|yes)$", r"(?i)^(0(\.0)?|-1(\.0)?|f|false|no
 _ENOUGH_ROWS = 200  # to expect a repeat among ids that do repeat
 _MOST_EVENT_TYPES = 50
 _FAR_MORE = 5  # times
-
-
-def is_embedded(field: Field) -> bool:
-    return Embedded() in field.path
 
 
 def repeats(sample: Sample, field: Field) -> bool:
@@ -41,7 +37,7 @@ def holds_flags(sample: Sample, field: Field) -> bool:
     return true > 0 and false > 0 and np.isclose(true + false, 1)
 
 
-def share_of_event_names(sample: Sample, field: Field, options: LogOptions) -> float:
+def share_of_types(sample: Sample, field: Field, options: LogOptions) -> float:
     counts = pc.value_counts(sample.ids(field).drop_null()).to_pylist()
     own = {type_spelling(name.rpartition("=")[0] or name) for name in (*options.event_kinds, *options.events)}
     known = sum(
@@ -55,9 +51,9 @@ def share_of_event_names(sample: Sample, field: Field, options: LogOptions) -> f
     return known / max(1, sum(count["counts"] for count in counts))
 
 
-def holds_event_names(sample: Sample, field: Field, options: LogOptions) -> bool:
+def holds_types(sample: Sample, field: Field, options: LogOptions) -> bool:
     """Whatever the field is called. The names of pages, such as search and cart, have no view among them."""
-    if not 1 < sample.distinct(field) <= _MOST_EVENT_TYPES or share_of_event_names(sample, field, options) < 0.9:
+    if not 1 < sample.distinct(field) <= _MOST_EVENT_TYPES or share_of_types(sample, field, options) < 0.9:
         return False
     names = sample.ids(field).unique().drop_null().to_pylist()
     return bool(options.event_kinds) or any(kind_of(name) == Kind.VIEW for name in names)

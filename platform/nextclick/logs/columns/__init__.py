@@ -1,0 +1,1 @@
+"""Which field of a source plays which role, by its name and by what it holds."""

@@ -1,0 +1,152 @@
+"""Columns are chosen by their names and by what they hold, for each file."""
+
+import json
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from logs.log_files import items_of, read, write
+from nextclick.errors import UserError
+from nextclick.logs.opening import EXPORT_MARK
+from nextclick.logs.options import LogOptions
+from nextclick.logs.sources import open_log
+
+AB_CD = [["a", "b"], ["c", "d"]]
+
+
+def columns_of(source, **options):
+    return open_log(source, LogOptions(**options)).parts[0].columns
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user_id,anonymous_id,item,ts\n,x,a,1\n,x,b,2\n,y,c,3\n9,y,d,4\n",
+        "user_id,customer_id,item,ts\n,x,a,1\n,x,b,2\n,y,c,3\n9,y,d,4\n",
+        "user_id,device_id,session_id,item,ts\nguest,x,-1,a,1\nguest,x,-1,b,2\nguest,y,-1,c,3\nguest,y,-1,d,4\n",
+        "visitor_id,session_id,item,ts\nx,1,a,1\nx,1,b,2\ny,1,c,3\ny,1,d,4\n",
+        "session_id,visit_id,item\n,1,a\n,1,b\n,2,c\n,2,d\n",
+        "shop_session_id_hash,shopProductId,server_timestamp_epoch_ms\n1,b,2\n1,a,1\n2,c,3\n2,d,4\n",
+        "session,previous_item_id,clicked_item_id\n1,x,a\n1,a,b\n2,x,c\n2,c,d\n",
+        "Order No,SKU,Customer ID\n1,a,\n1,b,\n2,c,7\n2,d,7\n",
+        "Name,Created at,Lineitem sku\n#1,2024-03-01 10:00 +0100,a\n#1,2024-03-01 10:00 +0100,b\n"
+        "#2,2024-03-02 10:00 +0100,c\n#2,2024-03-02 10:00 +0100,d\n",
+        "user,item,clicked\n1,a,True\n1,x,False\n1,b,True\n2,c,True\n2,d,True\n",
+        "session,item,timestamp,time\n1,b,,2\n1,a,,1\n2,c,,3\n2,d,,4\n",
+        "session_id,action_type,reference\n1,search for destination,Rome\n1,interaction item image,a\n"
+        "1,clickout item,b\n2,filter selection,Spa\n2,search for item,c\n2,clickout item,d\n",
+        "session,items\n1,\"['a', 'b']\"\n2,\"['c', 'd']\"\n",
+        'session,item\n1,"[""a"",""b""]"\n2,"[""c"",""d""]"\n',
+        'session,products\n1,"{a,b}"\n2,"{c,d}"\n',
+        "session,skus\n1,a|b\n2,c|d\n",
+        "user,item_ids\n1,a b\n1,c d\n",
+        'user,items,timestamps\n1,"[b, a]","[2, 1]"\n1,"[c, d]","[3, 4]"\n',
+        "previous_items,next_item\n['a'],b\n['c'],d\n",
+        "session,item_id_list,item\n1,,a\n1,a,b\n2,,c\n2,c,d\n",
+        'session,properties\n1,"{""sku"": ""a""}"\n1,"{""sku"": ""b""}"\n2,"{""sku"": ""c""}"\n2,"{""sku"": ""d""}"\n',
+    ],
+    ids=lambda text: text.partition("\n")[0],
+)
+def test_tables_that_mean_the_same(text, tmp_path):
+    assert items_of(write(tmp_path, text)) == AB_CD
+
+
+@pytest.mark.parametrize("items", [["red shoe", "shoe lace", "red hat"], ["1|s", "1|m", "2|s"], ["{A-1}", "{B-2}"]])
+def test_an_id_with_a_separator_is_no_list(items):
+    assert items_of(pd.DataFrame({"session": 1, "item": items})) == [items]
+
+
+def test_parts_that_occur_in_any_place_are_a_list():
+    assert items_of(pd.DataFrame({"session": [1, 2, 3], "item": ["a|b", "b", "b|a|c"]}))[2] == ["b", "a", "c"]
+
+
+def test_a_rows_own_id_and_a_kind_of_device_are_passed_over():
+    rows = range(400)
+    frame = pd.DataFrame({"item_id": rows, "sku": [row % 7 for row in rows], "session": [row // 2 for row in rows]})
+    frame = frame.assign(device_id=frame.session % 3, event_id=frame.item_id % 2)
+    assert columns_of(frame) == {"session": "session", "item": "sku"}
+
+
+def test_guests_with_an_unknown_column_are_a_question(tmp_path):
+    path = write(tmp_path, "user_id,keks,item\n,x,a\n,x,b\n,y,c\n9,y,d\n")
+    with pytest.raises(UserError, match=r"75% of the first rows have no user_id.*--visitor-column keks"):
+        read(path)
+    assert items_of(path, visitor_column="keks") == AB_CD
+    assert len(items_of(path, visitor_column="none")) == 4
+
+
+def test_unnamed_times_of_the_nineties_are_a_question(tmp_path):
+    with pytest.raises(UserError, match="--time-column 3"):
+        read(write(tmp_path, "1\t2\t881250300\n1\t3\t881250100\n"), user_column=1, item_column=2)
+
+
+def test_decimals_are_ids_without_their_zeros(tmp_path):
+    items = pa.array(map(Decimal, ["100", "0", "2.50"]), pa.decimal128(38, 9))
+    pq.write_table(pa.table({"session": [1, 1, 1], "item": items}), tmp_path / "log.parquet")
+    assert items_of(tmp_path / "log.parquet") == [["100", "0", "2.5"]]
+
+
+def test_ids_that_a_spreadsheet_has_rounded_are_refused(tmp_path):
+    with pytest.raises(UserError, match="lost digits"):
+        read(write(tmp_path, "session,item\n1,2.10381E+18\n1,2.05301E+18\n"))
+
+
+def test_a_parquet_map_is_looked_up(tmp_path):
+    fields = pa.array([[("page", "x"), ("sku", item)] for item in "ab"], pa.map_(pa.string(), pa.string()))
+    pq.write_table(pa.table({"session": [1, 1], "properties": fields}), tmp_path / "log.parquet")
+    assert items_of(tmp_path / "log.parquet") == [["a", "b"]]
+
+
+def test_pieces_of_a_parquet_file_keep_their_row_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("nextclick.logs.formats.tables.PIECE_ROWS", 2)
+    pq.write_table(pa.table({"session": [1] * 5, "item": [*"abcd", None]}), tmp_path / "log.parquet", row_group_size=1)
+    (part,) = open_log(tmp_path / "log.parquet", LogOptions()).parts
+    batches = [batch for piece in part.pieces() for batch in piece.events()]
+    assert [table["item"].to_pylist() for table, _ in batches] == [*AB_CD, []]
+    assert batches[-1][1].first_rejected[0].endswith("line 5: no item")
+
+
+def test_an_order_after_the_first_records_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr("nextclick.logs.opening.SAMPLE_ROWS", 1)
+    view = {"user": 1, "event": "Product Viewed", "properties": {"sku": "a"}}
+    order = {"user": 1, "event": "Order Completed", "properties": {"products": [{"sku": "b", "price": 2.5}]}}
+    sessions, _ = read(write(tmp_path, f"{json.dumps(view)}\n{json.dumps(order)}\n", "log.jsonl"))
+    assert (sessions["items"].to_pylist(), sessions["values"][0][1].as_py()) == ([["a", "b"]], 2.5)
+    assert items_of(write(tmp_path, f"{json.dumps(order)}\n{json.dumps(view)}\n", "log.jsonl")) == [["b", "a"]]
+
+
+@pytest.fixture
+def export(tmp_path):
+    times = [datetime(2024, 3, 2, 10, minute, tzinfo=UTC) for minute in (0, 1)]
+    ids = {"session_id": ["s", "s"], "item_id": ["c", "d"], "event_id": ["1", "2"], "user_id": [None, "u"]}
+    table = pa.table(ids | {"timestamp": times, "event_type": ["view", "purchase"], "value": [None, 3.0]})
+    pq.write_table(table.replace_schema_metadata({EXPORT_MARK: "events"}), tmp_path / "live.parquet")
+    return tmp_path / "live.parquet"
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("visitor,sku,time\n1,a,1\n1,b,2\n", {}),
+        ("visitor,sku,time\n1,a,1\n1,b,9000\n", {"session_gap": "3h"}),
+        ("session,item\n1,a\n1,b\n", {}),
+        ("wer,ware,wann\n1,a,1\n1,b,2\n", {"user_column": "wer", "item_column": "ware", "time_column": "wann"}),
+        ("1,1,a\n1,2,b\n", {"session_column": 1, "time_column": 2, "item_column": 3}),
+        ("user,item,ts,type\n1,a,1,clicks\n1,x,2,carts\n1,b,3,orders\n", {"events": "clicks,orders"}),
+    ],
+    ids=str,
+)
+def test_the_shops_log_and_an_export_are_read_together(text, options, export, tmp_path):
+    assert items_of([write(tmp_path, text), export], **options) == AB_CD
+
+
+def test_a_column_option_holds_for_the_files_that_have_it(export, tmp_path):
+    files = [write(tmp_path, "session,ware\n1,a\n1,b\n", "1.csv"), write(tmp_path, "user,item\n1,c\n1,d\n", "2.csv")]
+    assert items_of(files, item_column="ware") == AB_CD
+    for sources in files[1:], [files[1], files[1].with_name("1.csv")], [files[1], export]:
+        with pytest.raises(UserError, match="--user-column who matches no column"):
+            read(sources, user_column="who")
