@@ -1,6 +1,7 @@
 """Training the GRU model on one GPU, beside a plain PyTorch loop of the same shape. It needs no Ray and no data."""
 
 import argparse
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,9 +29,8 @@ def made_up_dataset(folder: Path) -> Dataset:
     table = pa.table({"items": pa.ListArray.from_arrays(offsets, items), "user": np.full(SESSIONS, -1)})
     pq.write_table(table, folder / "train.parquet")
     shard = Shard(file="train.parquet", first_session=0, sessions=SESSIONS, clicks=len(items))
-    periods = {
-        name: Period(shards=[shard] * (name == "train"), items=ITEMS, users=0, fingerprint="") for name in PERIODS
-    }
+    periods = dict.fromkeys(PERIODS, Period(shards=[], items=ITEMS, users=0, fingerprint=""))
+    periods["train"] = Period(shards=[shard], items=ITEMS, users=0, fingerprint="")
     about = {"fingerprint": "", "has_times": False, "test_is_separate": False, "options": {}, "steps": []}
     return Dataset(folder, DatasetManifest(periods=periods, **about))
 
@@ -48,13 +48,13 @@ def plain_rate(dataset: Dataset, device: torch.device, batch_size: int, seconds:
     examples = [(prefixes.items[a:b], t) for a, b, t in zip(prefixes.starts, prefixes.ends, targets, strict=True)]
     on_gpu = device.type == "cuda"
     loader = DataLoader(
-        examples, batch_size, shuffle=True, collate_fn=padded_batch, num_workers=4 * on_gpu, pin_memory=on_gpu
+        examples, batch_size, shuffle=True, collate_fn=padded_batch, num_workers=4 if on_gpu else 0, pin_memory=on_gpu
     )
     layers = nn.ModuleList([nn.Embedding(ITEMS, DIM), nn.GRU(DIM, DIM, batch_first=True), nn.Linear(DIM, DIM)]).to(
         device
     )
     (table, gru, output), optimiser = layers, torch.optim.Adam(layers.parameters())
-    batches = (batch for _ in iter(int, 1) for batch in loader)
+    batches = (batch for _ in count() for batch in loader)
 
     def step() -> int:
         items, lengths, targets = (part.to(device, non_blocking=True) for part in next(batches))
