@@ -25,7 +25,7 @@ def check_the_click_column():
         rows.append((session, f"after-{many}", 1))
     pd.DataFrame(rows, columns=["session_id", "item_id", "quantity"]).to_csv("log.csv", index=False)
     MODELS["weighted"] = "worked_example:WeightedMean"
-    model = train_in_process(prepare_in_process("log.csv", Path("log")), Path("weighted"), "weighted")
+    model = train_in_process(prepare_in_process("log.csv", Path.cwd() / "log"), Path("weighted"), "weighted")
     queries = [Query(["a", "b"], k=1, exclude_seen=True, columns={"quantity": own}) for own in ([9, 1], [1, 9])]
     assert [found[0].item_id for found in model.answer(queries)] == ["after-a", "after-b"]
 
@@ -35,7 +35,7 @@ def check_the_features():
     expected = json.loads((FORMAT_1 / "expected.json").read_text())["scores"]["16"]
     assert dict(stored.recommend(["003", "004"], 100, user_id="u1")) == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
-    dataset = write_dataset(Path("cycle"), cycle_sessions(100, items=15))
+    dataset = write_dataset(Path.cwd() / "cycle", cycle_sessions(100, items=15))
     model = train_in_process(dataset, Path("ranked"), "two-stage", small_settings("two-stage", dim=4, head=15)).model
     heads, features = model.candidates(Prefixes.of([[5, 9, 2]]))
     assert heads[features[..., COLUMN.is_second].numpy() == 1].tolist() == [9]

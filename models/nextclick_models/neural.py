@@ -107,7 +107,7 @@ class NeuralModel(Model[N]):
         raise NotImplementedError
 
     def collate_fn(self) -> Callable[[Prefixes], Arrays]:
-        """The collator, with the `click_columns` added to its batches."""
+        """The collator, with the `click_columns` in its batches."""
         return partial(collate, self.collator(), self.click_columns)
 
     def grow(self, size: Size) -> None:

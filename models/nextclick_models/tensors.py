@@ -16,6 +16,8 @@ def padded(rows: Tensor, count: int, fill: float = 0) -> Tensor:
 def as_batch(arrays: Arrays, device: torch.device) -> Batch:
     """Arrays named `*_sizes` steer Python loops, so they stay on the host."""
     tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
+    if device.type == "cpu":
+        return tensors
     return {key: t if key.endswith("_sizes") else to_device(t, device) for key, t in tensors.items()}
 
 

@@ -175,10 +175,10 @@ def test_a_batch_has_the_columns_that_its_model_asks_for_beside_its_clicks(name,
     sessions = Sessions.of([[3, 1, 3, 2, 9], [7, 5], [4, 4, 6]])
     times = 100 * sessions.items + np.arange(len(sessions.items), dtype=float)
     prefixes, _ = replace(sessions, clicks=sessions.clicks.with_columns(time=times)).examples()
-    batch = model.collate_fn()(prefixes)
+    batch, positions = model.collate_fn()(prefixes), model.collator()(prefixes)["positions"]
     clicked = batch["items"][batch["click_node"]] if "click_node" in batch else batch["items"]
-    assert set(batch["positions"]) == set(prefixes.positions()[0])
-    assert batch["click_time"].tolist() == (100 * clicked + batch["positions"]).tolist()
+    assert set(positions) == set(prefixes.positions()[0])
+    assert batch["click_time"].tolist() == (100 * clicked + positions).tolist()
     assert batch["click_kind"].tolist() == [Kind.VIEW] * len(clicked)
 
 

@@ -16,9 +16,10 @@ class ClickBatch(TypedDict, Generic[A]):
 
 
 def collate(collator: Collator, columns: Sequence[str], prefixes: Prefixes) -> Arrays:
-    """The collator's batch, with each of these columns as `click_<name>`, in the order of `positions`."""
+    """The collator's batch, with its `positions` exchanged for these columns of those clicks, as `click_<name>`."""
     batch = dict(collator(prefixes))
+    positions = batch.pop("positions")
     if columns:
-        clicks = prefixes.clicks[batch["positions"]]
+        clicks = prefixes.clicks[positions]
         batch |= {f"click_{name}": clicks.column(name) for name in columns}
     return batch
