@@ -19,11 +19,9 @@ FORMAT_1 = Path(__file__).with_name("fixtures") / "format-1"
 def check_the_click_column():
     """Only the quantity tells whether "a" or "b" was the one that mattered."""
     rows = []
-    for session in range(300):
-        many, few = ("a", "b") if session % 2 else ("b", "a")
-        rows += [(session, "a", 9 if many == "a" else 1), (session, "b", 9 if few == "a" else 1)]
-        rows.append((session, f"after-{many}", 1))
-    pd.DataFrame(rows, columns=["session_id", "item_id", "quantity"]).to_csv("log.csv", index=False)
+    for session, (of_a, of_b, after) in enumerate([(9, 1, "after-a"), (1, 9, "after-b")] * 150):
+        rows += [(session, "a", "cart", of_a), (session, "b", "cart", of_b), (session, after, "view", 1)]
+    pd.DataFrame(rows, columns=["session_id", "item_id", "event_type", "quantity"]).to_csv("log.csv", index=False)
     MODELS["weighted"] = "worked_example:WeightedMean"
     model = train_in_process(prepare_in_process("log.csv", Path.cwd() / "log"), Path("weighted"), "weighted")
     queries = [Query(["a", "b"], k=1, exclude_seen=True, columns={"quantity": own}) for own in ([9, 1], [1, 9])]

@@ -14,6 +14,7 @@ from nextclick.recommender.card import Evaluation
 from nextclick.recommender.folder import load
 from nextclick.recommender.recommender import Recommender
 from nextclick.runtime.capacity import Capacity
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.storage.paths import Location
 
 
@@ -40,4 +41,5 @@ def _score(
     cpus: int,
 ) -> MetricSums:
     torch.set_num_threads(cpus)
-    return examples.score(load(folder, version).model, cutoffs, worker, workers)
+    with sharing_cores():
+        return examples.score(load(folder, version).model, cutoffs, worker, workers)
