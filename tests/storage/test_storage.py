@@ -5,13 +5,12 @@ from pathlib import Path
 import httpx
 import pandas as pd
 import pytest
-from filelock import Timeout
 
 import nextclick
+from nextclick.datasets.inspection import summarise
 from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
 from nextclick.logs.sources import open_log
-from nextclick.datasets.inspection import summarise
 from nextclick.recommender import folder as model_folder
 from nextclick.recommender.versions import CARD, CURRENT, cards
 from nextclick.serving.server import running
@@ -52,15 +51,6 @@ def test_a_lock_has_one_holder_at_a_time(place):
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(add_one, range(6)))
     assert (place / "count").read_bytes() == b"6"
-
-
-def test_a_lease_is_kept_by_the_living_and_taken_from_the_dead(s3, monkeypatch):
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 3)
-    write_whole(s3 / "dead holder", b"")
-    with locks.lock(s3, wait=False):
-        assert not (s3 / "dead holder").exists()
-        with pytest.raises(Timeout), locks.lock(s3, wait=False):
-            pass
 
 
 @pytest.mark.parametrize("fatal", ["items.parquet", CARD, CURRENT])

@@ -35,6 +35,7 @@ class LockLost(UserError):
 
 
 def raise_if_transient(error: BaseException, path: object) -> None:
+    """Arrow gives no number for S3's failures, only this text. Refused credentials count, as they get renewed."""
     if isinstance(error, OSError) and (error.errno in _TRANSIENT or "AWS Error" in str(error)):
         raise StorageUnavailable(f"Cannot reach {path}: {error.strerror or error}") from error
 

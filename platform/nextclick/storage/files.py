@@ -5,31 +5,39 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from nextclick.errors import UserError
-from nextclick.storage.errors import noticing_outages, raise_if_transient
+from nextclick.storage.errors import StorageUnavailable, noticing_outages, raise_if_transient
 from nextclick.storage.paths import Location, Remote
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Stamp = tuple[int, int, int] | None
-
 _JOB_FOLDER = "working_dir_files"  # where Ray unpacks the --working-dir of a job
+
+
+class FileStamp(NamedTuple):
+    identity: int | bytes  # its inode, or its ETag
+    size: int
+    changed: int = 0  # in nanoseconds, also by a change of permissions; S3's whole seconds would miss a quick rewrite
+
+
+Stamp = FileStamp | None
 
 
 def stamp_of(path: Location) -> Stamp:
     """It changes when the file does. None where there is no file."""
     try:
         if isinstance(path, Remote):
-            return (0, info.size, info.mtime_ns) if (info := path.info()).is_file else None
+            with path.store.open_input_file(path.key) as file:
+                return FileStamp(file.metadata().get("ETag", b""), file.size())
         found = path.stat()
     except OSError as error:
         raise_if_transient(error, path)
         return None
-    return found.st_ino, found.st_size, found.st_mtime_ns
+    return FileStamp(found.st_ino, found.st_size, found.st_ctime_ns)
 
 
 @contextmanager
@@ -38,7 +46,8 @@ def whole_file(path: Location) -> Iterator[IO[bytes]]:
         with NamedTemporaryFile() as upload:  # closing one of Arrow's streams would commit it, even after an error
             yield upload.file
             upload.flush()
-            _copy(Path(upload.name), path)
+            with noticing_outages(path):
+                _copy(Path(upload.name), path)
         return
     draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
     try:
@@ -95,8 +104,12 @@ def on_disk(path: Location) -> Iterator[Path]:
         copy = Path(scratch, path.name)
         if path.is_dir():
             copy.mkdir()
-        with noticing_outages(path):
+        try:
             _copy(path, copy)
+        except FileNotFoundError:
+            raise
+        except OSError as error:  # such as a full disk here, which is no fault of the file
+            raise StorageUnavailable(f"Cannot fetch {path}: {error}") from error
         yield copy
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from filelock import Timeout
 
 from nextclick.errors import UserError
+from nextclick.storage.errors import LockLost
 from nextclick.storage.files import writing_to
 from nextclick.storage.locks import HeldLock, lock
 from nextclick.storage.paths import Location, Remote
 
 _LOCK = ".lock"
-_PASSING = r"\.lock|\..+\.[0-9a-f]{8}"  # what any crash may leave: the lock, and drafts of files
+_LEFT_BY_A_CRASH = r"\.lock|\..+\.[0-9a-f]{8}"  # the lock, and drafts of files
 
 
 def remove_tree(folder: Location) -> None:
@@ -41,7 +42,7 @@ def claimed(out: Location, kind: str, marker: str, leftovers: str) -> Iterator[H
             except Timeout:
                 raise UserError(f"Another run is writing to {out}.") from None
         if isinstance(out, Path):
-            stack.callback((out / _LOCK).unlink, missing_ok=True)
+            stack.callback(_remove_lock_file, out / _LOCK, held)
         yield held
 
 
@@ -59,7 +60,13 @@ def scratch_folder(path: Location) -> Iterator[Location]:
 
 def _is_ours(folder: Location, marker: str, leftovers: str) -> bool:
     names = {path.name for path in folder.iterdir()}
-    return marker in names or all(re.fullmatch(f"{leftovers}|{_PASSING}", name) for name in names)
+    return marker in names or all(re.fullmatch(f"{leftovers}|{_LEFT_BY_A_CRASH}", name) for name in names)
+
+
+def _remove_lock_file(path: Path, held: HeldLock) -> None:
+    with suppress(LockLost):  # then it is another run's
+        held.check()
+        path.unlink(missing_ok=True)
 
 
 def _remove_if_empty(folder: Path) -> None:

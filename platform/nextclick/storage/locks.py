@@ -1,23 +1,15 @@
 """One holder at a time, among processes and machines. A holder that dies lets go."""
 
-import random
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
-from uuid import uuid4
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from nextclick.errors import UserError
 from nextclick.storage.errors import LockLost
-from nextclick.storage.files import Stamp, stamp_of, write_whole
-from nextclick.storage.paths import Location, Remote
-
-LEASE_SECONDS = 30.0
+from nextclick.storage.files import stamp_of
+from nextclick.storage.paths import Location
 
 
 class HeldLock(Protocol):
@@ -27,60 +19,26 @@ class HeldLock(Protocol):
 
 def lock(path: Location, wait: bool = True) -> AbstractContextManager[HeldLock]:
     """Without `wait`, a lock that has a living holder raises `filelock.Timeout`."""
-    return _leased(path, wait) if isinstance(path, Remote) else _locked(path, wait)
+    if isinstance(path, Path):
+        return _locked(path, wait)
+    from nextclick.storage.leases import leased  # botocore is slow to import
+
+    return leased(path, wait)
 
 
-@dataclass(frozen=True)
 class _LockFile:
-    path: Location
-    stamp: Stamp
+    """It is held open, so no new file can have its inode."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._first = path, stamp_of(path)
 
     def check(self) -> None:
-        now = stamp_of(self.path)
-        if not (now and self.stamp and now[0] == self.stamp[0]):
-            raise LockLost(f"The lock {self.path} was removed while it was held.")
+        now = stamp_of(self._path)
+        if not (now and self._first and now.identity == self._first.identity):
+            raise LockLost(f"The lock {self._path} was removed while it was held.")
 
 
 @contextmanager
 def _locked(path: Path, wait: bool) -> Iterator[HeldLock]:
     with FileLock(path, blocking=wait):
-        yield _LockFile(path, stamp_of(path))
-
-
-@contextmanager
-def _leased(folder: Remote, wait: bool) -> Iterator[HeldLock]:
-    """PyArrow has no conditional write. But of two who each write and then list, at least one sees the other."""
-    ticket, released = folder / uuid4().hex, threading.Event()
-
-    def renew() -> None:
-        while not released.wait(LEASE_SECONDS / 10):
-            with suppress(OSError):
-                write_whole(ticket, b"")
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    try:
-        first_seen: dict[str, float] = {}
-        while rivals := _rivals(ticket):
-            ticket.unlink()
-            if not wait and any(first_seen.setdefault(rival, renewed) < renewed for rival, renewed in rivals.items()):
-                raise Timeout(str(folder))
-            time.sleep(random.SystemRandom().uniform(0.05, 0.5))
-        renewer.start()
-        yield _LockFile(ticket, stamp_of(ticket))
-    finally:
-        released.set()
-        if renewer.is_alive():
-            renewer.join()
-        with suppress(OSError, UserError):  # it will expire
-            ticket.unlink()
-
-
-def _rivals(ticket: Remote) -> dict[str, float]:
-    """Writes the ticket, and says when each other live one was renewed. All times are the server's."""
-    write_whole(ticket, b"")
-    renewed = {found.path: found.mtime_ns / 1e9 for found in ticket.parent.listing() if found.is_file}
-    now = renewed.pop(ticket.key)
-    for expired in [key for key, moment in renewed.items() if now - moment > LEASE_SECONDS]:
-        Remote(expired).unlink(missing_ok=True)
-        del renewed[expired]
-    return renewed
+        yield _LockFile(path)

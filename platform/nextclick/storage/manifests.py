@@ -16,14 +16,25 @@ class _Versioned(BaseModel):
 
 
 def read_manifest(path: Location, schema: type[Manifest], newest_format: int) -> Manifest:
+    text = _read(path)
+    while True:
+        try:
+            found = _Versioned.model_validate_json(text).format_version
+            if found > newest_format:
+                raise UserError(
+                    f"{path} has format {found}, and this nextclick reads up to {newest_format}: upgrade it."
+                )
+            return schema.model_validate_json(text)
+        except ValidationError as error:
+            # An object in S3 that is replaced while it is being opened comes cut to its old size.
+            earlier, text = text, _read(path)
+            if text == earlier:
+                raise UserError(f"{path} is damaged: {UserError.of(error)}") from error
+
+
+def _read(path: Location) -> bytes:
     try:
-        text = path.read_bytes()
-        found = _Versioned.model_validate_json(text).format_version
-        if found > newest_format:
-            raise UserError(f"{path} has format {found}, and this nextclick reads up to {newest_format}: upgrade it.")
-        return schema.model_validate_json(text)
+        return path.read_bytes()
     except OSError as error:
         raise_if_transient(error, path)
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except ValidationError as error:
-        raise UserError(f"{path} is damaged: {UserError.of(error)}") from error

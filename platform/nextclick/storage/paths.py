@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, Literal, TypeAlias
 
 from nextclick.errors import UserError
-from nextclick.storage.errors import StorageUnavailable
+from nextclick.storage.errors import StorageUnavailable, noticing_outages
 
 if TYPE_CHECKING:
     from pyarrow import fs
@@ -44,7 +44,7 @@ class Remote:
         return Remote(self.key.rpartition("/")[0] or self.key)
 
     @property
-    def store(self) -> "fs.FileSystem":
+    def store(self) -> "fs.S3FileSystem":
         return _store(self.key.partition("/")[0])
 
     def absolute(self) -> "Remote":
@@ -70,7 +70,8 @@ class Remote:
     def listing(self, recursive: bool = False) -> "list[fs.FileInfo]":
         from pyarrow.fs import FileSelector
 
-        return self.store.get_file_info(FileSelector(self.key, allow_not_found=True, recursive=recursive))
+        with noticing_outages(self):
+            return self.store.get_file_info(FileSelector(self.key, allow_not_found=True, recursive=recursive))
 
     def iterdir(self) -> Iterator["Remote"]:
         return (Remote(found.path) for found in self.listing())
@@ -84,12 +85,13 @@ class Remote:
 
     def open(self, mode: Literal["rb"]) -> BinaryIO:
         try:
-            return io.BufferedReader(self.store.open_input_file(self.key), _READ_AHEAD)
+            with noticing_outages(self):
+                return io.BufferedReader(self.store.open_input_file(self.key), _READ_AHEAD)
         except FileNotFoundError as error:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self)) from error
 
     def read_bytes(self) -> bytes:
-        with self.open("rb") as file:
+        with noticing_outages(self), self.open("rb") as file:
             return file.read()
 
     def mkdir(self, parents: bool = False, exist_ok: bool = False) -> None:
@@ -97,7 +99,8 @@ class Remote:
 
     def unlink(self, missing_ok: bool = False) -> None:
         if not missing_ok or self.exists():
-            self.store.delete_file(self.key)
+            with noticing_outages(self):
+                self.store.delete_file(self.key)
 
 
 Location: TypeAlias = Path | Remote
@@ -121,7 +124,7 @@ def locate(path: PathLike) -> Location:
 
 
 @cache
-def _store(bucket: str) -> "fs.FileSystem":
+def _store(bucket: str) -> "fs.S3FileSystem":
     from pyarrow.fs import FileSystem
 
     return FileSystem.from_uri(f"s3://{bucket}")[0]
