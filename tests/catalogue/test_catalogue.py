@@ -192,7 +192,7 @@ def test_lists_in_json(read):
     ]  # fmt: skip
     lines = "\n".join(map(json.dumps, products))
     assert by_id(read(lines, ["1"]), "tags", "available") == {"1": (["a, b", "c"], True), "2": (None, False)}
-    assert sold_out(read(lines, ["m"])) == ["s", "x"]
+    assert sold_out(read(json.dumps({"products": products}), ["m"])) == ["s", "x"]
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,6 @@ from nextclick.logs.formats.text import UNDECODED
 from nextclick_models.sessions import Ints
 
 _ENCODING_ADVICE = "save it as UTF-8, or add --catalogue-encoding, such as cp1252"
-_ROUNDED_ID = r"^\d\.\d+E\+\d\d$"  # as a spreadsheet writes a long number
 
 
 class Catalogue(NamedTuple):
@@ -105,7 +104,7 @@ def _ids(raw: RawCatalogue, columns: Columns, id_column: str, known: pa.Array) -
         if undecoded.sum() > 1:
             raise UserError(f"{place}: {id_column} is not UTF-8 text: {_ENCODING_ADVICE}.")
         flaws[int(undecoded.argmax())] = f"{id_column} is not UTF-8 text: {_ENCODING_ADVICE}"
-    rounded = rounded_ids(columns.table[id_column]) | as_mask(pc.match_substring_regex(ids, _ROUNDED_ID))
+    rounded = rounded_ids(columns.table[id_column])
     flaws |= dict.fromkeys(np.flatnonzero(rounded).tolist(), f"{id_column} has lost digits: save ids as text")
     unnamed = ~_has_any(columns, [id_column, *columns.roles["id"], *columns.roles["group"], *columns.roles["parent"]])
     return ids, dict.fromkeys(np.flatnonzero(unnamed).tolist(), f"no {id_column}") | flaws

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from nextclick.catalogue.values import BETWEEN_VALUES
-from nextclick.logs.formats.records import _decode as decode
+from nextclick.logs.formats.json_text import decode
 from nextclick.logs.formats.rows import cell_text
 
 VARIANTS = "variants"  # the list of a product's variants, as in Shopify's products.json

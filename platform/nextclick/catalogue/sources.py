@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
@@ -18,13 +19,14 @@ from nextclick.catalogue.values import description_of, holds_text, is_list, text
 from nextclick.catalogue.xml_feed import declared_encoding, read_items
 from nextclick.errors import UserError
 from nextclick.logs.cells import as_array
-from nextclick.logs.files import format_of, open_file, reading, text_file
+from nextclick.logs.files import format_of, reading, text_file
 from nextclick.logs.formats.delimited import Delimited
 from nextclick.logs.formats.dialect import Grid, choose_delimiter
 from nextclick.logs.formats.excel import Sheet, sheet_heads
 from nextclick.logs.formats.header import HEAD_LINES, MAX_COLUMNS, Header, column_names, find_header
-from nextclick.logs.formats.rows import Reader, Rows
-from nextclick.logs.formats.tables import InMemory
+from nextclick.logs.formats.records import RECORD, Json
+from nextclick.logs.formats.rows import Rows
+from nextclick.logs.formats.tables import InMemory, Parquet
 from nextclick.logs.formats.text import TextFile
 from nextclick.logs.names import spelled_like
 from nextclick.logs.options import LogOptions
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 CatalogueSource: TypeAlias = Union[PathLike, "pd.DataFrame"]
 
 _ENCODING_OPTION = "--catalogue-encoding"
+_XML_BATCH_ITEMS = 5_000
 _ALL_NAMES = " ".join(USUAL.values())
 
 # Columns that go with the rows until all batches are joined. No header can hold their names.
@@ -95,15 +98,15 @@ def _open(path: Location, options: CatalogueOptions) -> tuple[str, Iterable[Rows
     recognise = partial(_recognised_header, options=options)
     match format_of(file, _ENCODING_OPTION):
         case "parquet":
-            return "row", _batches(open_file(path, LogOptions()))
+            return "row", Parquet(path, LogOptions()).batches()
         case "json":
-            return "record", _json_rows(file)
+            return "record", _json_rows(Json.open(file, LogOptions()))
         case "excel":
             heads = sheet_heads(path, recognise)
             headers = {sheet: _header(head, str(path), options) for sheet, head in heads.items()}
             main = max(headers.values(), key=lambda header: len(named(_ALL_NAMES, header.names)), default=None)
             sheets = [Sheet(path, sheet, own) for sheet, own in headers.items() if main and own.names == main.names]
-            return "row", _batches(sheets)
+            return "row", (rows for sheet in sheets for rows in sheet.batches())
     head = file.head(HEAD_LINES)
     if (start := "\n".join(head).lstrip()).startswith("<"):
         encoding = options.catalogue_encoding or declared_encoding(start)
@@ -114,10 +117,6 @@ def _open(path: Location, options: CatalogueOptions) -> tuple[str, Iterable[Rows
     )
     header = _KeepingHeader(column_names(grid[0]), 1) if is_one_column else _header(grid, str(path), options)
     return "line", Delimited(file, delimiter, header).batches()
-
-
-def _batches(readers: Iterable[Reader]) -> Iterator[Rows]:
-    return (rows for reader in readers for rows in reader.batches())
 
 
 def _recognised_header(head: Grid, options: CatalogueOptions) -> Header | None:
@@ -149,16 +148,15 @@ def _header(head: Grid, name: str, options: CatalogueOptions) -> Header:
 
 
 def _xml_rows(file: TextFile) -> Iterator[Rows]:
-    count = 0
-    for records in read_items(file):
+    items, count = read_items(file), 0
+    while records := list(islice(items, _XML_BATCH_ITEMS)):
         yield _rows_of(records, count + 1 + np.arange(len(records)))
         count += len(records)
 
 
-def _json_rows(file: TextFile) -> Iterator[Rows]:
-    for first, text in file.chunks():
-        lines = {line: content for line, content in enumerate(text.split("\n"), first) if content.strip()}
-        yield _rows_of(list(map(json_record, lines.values())), np.array(list(lines), np.int64))
+def _json_rows(reader: Json) -> Iterator[Rows]:
+    for rows in reader.batches():
+        yield _rows_of(list(map(json_record, rows.table[RECORD].to_pylist())), rows.lines)
 
 
 def _rows_of(records: list[Record], lines: Ints) -> Rows:

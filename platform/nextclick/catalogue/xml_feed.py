@@ -19,6 +19,7 @@ from nextclick.logs.formats.text import TextFile
 
 MAX_ITEM_CHARACTERS = 4_000_000
 
+_PIECE_BYTES = 1 << 16  # the garbage collector is slow on larger trees
 _FIRST_ITEM = re.compile(r"<!--.*?(?:-->|\Z)|<(item|entry|product|offer)(?=[\s>])", re.DOTALL | re.IGNORECASE)
 _NAMESPACE = re.compile(r"""\s(xmlns:[\w.-]+)\s*=\s*("[^"<]*"|'[^'<]*')""")
 _SIMPLE_ELEMENT = re.compile(r"<(?:\w+:)?(\w+)>(?:<!\[CDATA\[)?([^<\]]*)")
@@ -30,22 +31,22 @@ def declared_encoding(start: str) -> str | None:
     return found[1] if found and not found[1].lower().startswith("utf") else None
 
 
-def read_items(file: TextFile) -> Iterator[list[Record]]:
+def read_items(file: TextFile) -> Iterator[Record]:
     tag, namespaces, text = "", "", ""
-    for piece in file.pieces():
+    for piece in file.pieces(_PIECE_BYTES):
         text += piece
         if not tag and (first := next((found for found in _FIRST_ITEM.finditer(text) if found[1]), None)):
             tag, namespaces, text = first[1], _namespaces(text[: first.start()], file), text[first.start() :]
         if tag:
             items, end, text = text.rpartition(f"</{tag}>")
             if end:
-                yield _records(items + end, tag, namespaces)
+                yield from _records(items + end, tag, namespaces)
         if len(text) > MAX_ITEM_CHARACTERS:
             raise UserError(f"{file.path} has over {MAX_ITEM_CHARACTERS:,} characters in one item, which is the limit.")
     if not tag:
         raise UserError(f"{file.path} is XML or HTML without any item, entry, product or offer element.")
     if re.search(rf"<{tag}[\s>]", re.sub(r"(?s)<!--.*?(-->|\Z)", "", text)) or "</" not in text:
-        raise UserError(f"{file.path} is cut short: its XML does not end.")
+        raise UserError(f"{file.path} is cut short: its XML lacks an end tag.")
 
 
 def _namespaces(opening: str, file: TextFile) -> str:
