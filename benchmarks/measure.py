@@ -34,7 +34,10 @@ def measure_call(call: Callable[..., object], *arguments: object) -> Measurement
 
 def total_pss(with_this_process: bool = True) -> int:
     total = 0
-    for process in [*[psutil.Process()] * with_this_process, *psutil.Process().children(recursive=True)]:
+    processes = psutil.Process().children(recursive=True)
+    if with_this_process:
+        processes.append(psutil.Process())
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total

@@ -39,6 +39,7 @@ class Chart(NamedTuple):
 
 
 def colour(place: int) -> str:
+    """The palette has ten hues, each dark and then light. The dark ones are used first."""
     return to_hex(matplotlib.colormaps["tab20"](2 * place % 20 + place // 10 % 2))
 
 
