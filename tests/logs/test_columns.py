@@ -150,3 +150,28 @@ def test_a_column_option_holds_for_the_files_that_have_it(export, tmp_path):
     for sources in files[1:], [files[1], files[1].with_name("1.csv")], [files[1], export]:
         with pytest.raises(UserError, match="--user-column who matches no column"):
             read(sources, user_column="who")
+
+
+def test_product_events_whose_items_are_elsewhere_are_a_question(tmp_path):
+    path = write(tmp_path, "domain_userid,se_action,se_label,ti_sku\n" + "1,view,a,\n" * 5 + "1,purchase,,a\n")
+    with pytest.raises(UserError, match="5 of the first 5 events such as view have no ti_sku"):
+        read(path)
+    assert items_of(path, item_column="se_label") == [["a"] * 5]
+    assert items_of(path, item_column="ti_sku") == [["a"]]
+
+
+def test_the_id_of_an_order_line_is_no_item(tmp_path):
+    order = {"order_number": 1, "line_items": [{"id": 1, "sku": "a"}, {"id": 2, "sku": "b"}]}
+    assert items_of(write(tmp_path, json.dumps({"orders": [order]}), "orders.json")) == [["a", "b"]]
+
+
+def test_universal_analytics(tmp_path):
+    hits = [
+        {"time": "500", "eCommerceAction": {"action_type": "3"}, "product": [{"productSKU": "b"}]},
+        {"time": "0", "eCommerceAction": {"action_type": "2"}, "product": [{"productSKU": "a"}]},
+    ]
+    hits[1]["product"].append({"productSKU": "x", "isImpression": True})
+    visit = {"fullVisitorId": "1", "visitId": "2", "visitStartTime": "1500000000", "hits": hits}
+    (session,) = read(write(tmp_path, f"{json.dumps(visit)}\n", "log.json"))[0].to_pylist()
+    assert (session["items"], session["kinds"]) == (["a", "b"], [0, 1])
+    assert session["times"] == [1_500_000_000 * 10**9, 1_500_000_000_500 * 10**6]

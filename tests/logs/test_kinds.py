@@ -87,3 +87,15 @@ def test_crawlers_that_name_themselves_are_marked(tmp_path):
     agents = ["Googlebot/2.1", "Mozilla/5.0 (CUBOT X30)", "python-requests/2.31", "Baiduspider", ""]
     path = write(tmp_path, "session,item,user_agent\n" + "".join(f"1,a,{agent}\n" for agent in agents))
     assert events_of(path)["crawler"].to_pylist() == [True, False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "session,item,event_type,event_name\n1,a,shop,view_item\n1,a,shop,add_to_cart\n",
+        "session,item,event_type,se_action,product_action\n1,a,event_product,view,NULL\n1,a,event_product,NULL,add\n",
+        "session,item,what\n1,a,pv\n1,a,cart\n",
+    ],
+)
+def test_the_type_comes_from_the_column_that_tells_it(text, tmp_path):
+    assert events_of(write(tmp_path, text))["kind"].to_pylist() == [Kind.VIEW, Kind.CART]

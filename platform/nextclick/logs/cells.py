@@ -73,7 +73,7 @@ def rounded_ids(column: Column) -> Mask:
     if pa.types.is_floating(array.type):
         values = array.to_numpy(zero_copy_only=False)
         return np.abs(values) > 2.0 ** (np.finfo(values.dtype).nmant + 1)
-    if is_text(array) and b"+" in bytes(array.buffers()[2] or b""):
+    if is_text(array) and b"+" in bytes(pa.concat_arrays([array]).buffers()[2] or b""):  # far quicker than the pattern
         return as_mask(pc.match_substring_regex(array, r"^\s*\d([.,]\d+)?[eE]\+[1-9]\d\s*$"))
     return np.zeros(len(array), bool)
 

@@ -175,7 +175,7 @@ class _Batch:
         kinds = np.full(len(events), Kind.PURCHASE if layout.all_are_purchases else Kind.VIEW, np.int8)
         types = None
         if "event" in self.roles:
-            columns = [as_ids(events.cells(field), ()) for field in self.roles["event"]]
+            columns = [as_ids(events.cells(field), self.options.missing_ids) for field in self.roles["event"]]
             types = TypeColumn(columns, self.part.types)
             kinds, counts.event_types = types.codes, types.count()
             # Trackers do send a view without its product. In a plain table, that is a damaged row.
@@ -193,6 +193,8 @@ class _Batch:
                 kinds[~np.isin(kinds, list(self.part.types.selected_kinds))] = UNSELECTED
         if "label" in self.roles:
             kinds[(kinds == Kind.VIEW) & self._matches(events, "label", FALSE)] = Kind.IMPRESSION
+        if "impression" in self.roles:
+            kinds[(kinds >= Kind.VIEW) & self._matches(events, "impression", TRUE)] = Kind.IMPRESSION
         if "quantity" in self.roles and (bought := kinds == Kind.PURCHASE).any():
             is_return = line_amounts(events.where(bought), layout, "quantity") < 0
             kinds[np.flatnonzero(bought)[is_return]] = SKIPPED

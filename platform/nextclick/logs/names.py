@@ -14,7 +14,7 @@ _USUAL = {
         "itemid itemids",
         "productid productids sku skuid skus aid iid articleid asin itemkey itemno itemnumber productcode stockcode",
         "productsku itemsku variantsku lineitemsku articlenumber productnumber itemcode tisku productviewsku "
-        "contentids nextitem targetitem",
+        "contentids objectids nextitem targetitem",
         "item items product products article",
         "*productid *itemid *sku",
         "variantid movieid trackid songid videoid bookid newsid contentid listingid placeid locationid venueid poiid "
@@ -38,13 +38,13 @@ _USUAL = {
     ),
     "visitor": (
         "userpseudoid anonymousid domainuserid visitorid visitor fullvisitorid idvisitor",
-        "clientid deviceid cookieid cookie anonid browserid guestid ecid mcvisid clientsessionuserid",
+        "clientid deviceid cookieid cookie anonid browserid guestid ecid ecidid usertoken mcvisid clientsessionuserid",
         "networkuserid distinctid amplitudeid *visitorid *anonymousid *cookieid",
     ),
     "time": (
         "timestamp timestamps eventtimestamp eventtime derivedtstamp",
         "ts datetime unixtime unixtimestamp epoch clicktime clicktimestamp clickedat viewedat occurredat eventts "
-        "eventdatetime collectortstamp originaltimestamp hittime clienteventtime",
+        "eventdatetime collectortstamp originaltimestamp hittime clienteventtime unixreviewtime",
         "time times",
         "createdat orderedat purchasedat invoicedate orderdate ordertime datecreated transactiondate purchasedate",
         "sentat",
@@ -59,8 +59,9 @@ _USUAL = {
         "type seaction productaction eventaction",
     ),
     "label": ("label clicked isclick isclicked",),
+    "impression": ("isimpression",),
     "event_id": ("insertid messageid", "eventid eventuuid", "uuid"),
-    "total": ("itemrevenue linetotal linevalue lineamount rowtotal",),
+    "total": ("itemrevenue linetotal linevalue lineamount rowtotal pricetotal",),
     "price": ("price unitprice itemprice productprice lineitemprice tiprice",),
     "quantity": ("quantity qty itemquantity productquantity lineitemquantity tiquantity qtyordered",),
     "value": ("value eventvalue revenue purchaserevenue", "amount total"),
@@ -117,8 +118,8 @@ def _spellings(name: str) -> Iterator[str]:
         return
     if owner:
         yield plain("".join(owner) + leaf)
-        if plain(leaf) == "id" and owner[-1] != "page":
-            yield owner[-1].removesuffix("s") + "id"
+        if plain(leaf) == "id" and not {"page", "line"} & set(owner):
+            yield owner[-1] if owner[-1] in ("items", "products") else owner[-1] + "id"
     yield plain(leaf)
     yield re.sub(_ENDINGS, "", plain(leaf))
     words = _words(leaf)

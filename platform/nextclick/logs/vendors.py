@@ -92,6 +92,13 @@ _SEGMENT = _fields("userId", "event", "properties.product_id")
 
 VENDORS = (
     Vendor("GA4", marks="userpseudoid", expected=_GA4),
+    Vendor(
+        "Universal Analytics",
+        marks="fullvisitorid visitstarttime",
+        aliases={"visitstarttime": "timestamp", "hitstime": "timeframe"},
+        kinds=dict.fromkeys("578", "skip")
+        | {"0": "impression", "1": "view", "2": "view", "3": "cart", "4": "remove", "6": "purchase"},
+    ),
     Vendor("Snowplow", marks="domainuserid", expected=_SNOWPLOW),
     Vendor("Snowplow", width=131, positions=_SNOWPLOW_POSITIONS, expected=_SNOWPLOW),
     Vendor("Segment or RudderStack", marks="anonymousid", expected=_SEGMENT),

@@ -39,7 +39,8 @@ def holds_flags(sample: Sample, field: Field) -> bool:
 
 def share_of_types(sample: Sample, field: Field, options: LogOptions) -> float:
     counts = pc.value_counts(sample.ids(field).drop_null()).to_pylist()
-    own = {type_spelling(name.rpartition("=")[0] or name) for name in (*options.event_kinds, *options.events)}
+    named = [*(pair.rpartition("=")[0] for pair in options.event_kinds), *options.events]
+    own = set(map(type_spelling, [*named, *(sample.vendor.kinds if sample.vendor else ())]))
     known = sum(
         count["counts"]
         for count in counts

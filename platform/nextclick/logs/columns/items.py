@@ -1,13 +1,22 @@
 """The fields that hold items. A view may keep its item in one, and an order its items in another."""
 
+import shlex
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from nextclick.errors import UserError
+from nextclick.logs.cells import as_mask
 from nextclick.logs.columns import contents
 from nextclick.logs.columns.choice import WHO, Choice
 from nextclick.logs.columns.lists import list_separator
 from nextclick.logs.fields import Each, Field, Split, is_looked_up
+from nextclick.logs.kinds import needs_item
 from nextclick.logs.names import usual
 
 _ITEM_LISTS = ("products", "items")
+_FEW_EVENTS = 3
 _RECORD = r"""^(\[\s*)?\{\s*["'][^"']*["']\s*:"""
 
 
@@ -73,6 +82,24 @@ def expect_other_items(choice: Choice) -> None:
             for role in "price", "quantity":
                 if _is_new(choice, field := Field(_dotted(item.parent, role), (*item.path[:-1], role))):
                     roles.setdefault(role, []).append(field)
+
+
+def ask_about_events_without_items(choice: Choice) -> None:
+    """A tracker drops an item now and then. Where it seems to drop most, they are in another field."""
+    sample, items = choice.sample, choice.roles["item"]
+    if "item" in choice.given or not (sample.vendor or sample.is_json):
+        return
+    lacks_item = ~np.any([sample.filled(field) for field in items], axis=0)
+    for field in choice.roles.get("event", ()):
+        types = sample.per_record(field)
+        names = [name for name in types.unique().drop_null().to_pylist() if needs_item(name)]
+        about_products = as_mask(pc.is_in(types, pa.array(names, pa.string())))
+        if (lacking := (about_products & lacks_item).sum()) > max(_FEW_EVENTS, about_products.sum() / 2):
+            choice.stop(
+                f"{lacking:,} of the first {about_products.sum():,} events such as {names[0]} have no "
+                f"{items[0].name}. Add --item-column with the field that has their items, or "
+                f"--item-column {shlex.quote(items[0].name)} to go on without them."
+            )
 
 
 def _best(choice: Choice, candidates: list[Field], expected: list[Field]) -> list[Field]:

@@ -32,6 +32,7 @@ def choose_layout(source: str, sample: Sample, options: LogOptions) -> Layout:
     items.split_lists_beside_items(choice)
     record_is_session = _record_is_session(choice)
     _require_roles(choice, record_is_session)
+    items.ask_about_events_without_items(choice)
     all_are_purchases = _choose_amounts(choice)
     _choose_marks(choice)
     items.expect_other_items(choice)
@@ -90,7 +91,7 @@ def _pair_date_and_offset(choice: Choice) -> None:
         choice.roles |= {"time": others[:1], "offset": [time]}
     elif time and clocks and not sample.mostly(time, r"(0[1-9]|[1-9]\d?):\d\d|^\d{9}"):  # it has no time of day
         choice.roles["offset"] = clocks[:1]
-    elif not (time and plain(time.name).endswith("date")):
+    elif not (time and (sample.vendor or plain(time.name).endswith("date"))):
         choice.roles.pop("offset", None)
 
 
@@ -99,11 +100,13 @@ def _choose_event(choice: Choice) -> None:
     if "event" in choice.given:
         return
     sample, options = choice.sample, choice.options
-    found: list[Field] = []
-    for field in choice.usual_for("event"):
-        is_clearly_named = choice.outranks(field, "type") and not found and sample.filled(field).any()
-        if is_clearly_named or field in sample.expected or contents.share_of_types(sample, field, options) >= _HALF:
-            found.append(field)
+    known = {field: contents.share_of_types(sample, field, options) for field in choice.usual_for("event")}
+    found = [
+        field
+        for field, share in known.items()
+        if share >= _HALF or field in sample.expected or (choice.outranks(field, "type") and sample.filled(field).any())
+    ]
+    found.sort(key=lambda field: (known[field] < _HALF, choice.share(field) < _HALF))
     if not found and (options.events or options.event_kinds):
         found = choice.usual_for("event")[:1]
     found = found or [field for field in choice.free if contents.holds_types(sample, field, options)][:1]
@@ -111,6 +114,8 @@ def _choose_event(choice: Choice) -> None:
         choice.roles["event"] = found
     if labels := [field for field in choice.usual_for("label") if contents.holds_flags(sample, field)]:
         choice.roles["label"] = labels[:1]
+    if flags := choice.usual_for("impression"):
+        choice.roles["impression"] = flags[:1]
 
 
 def _choose_order(choice: Choice) -> None:
