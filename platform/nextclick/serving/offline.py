@@ -23,6 +23,7 @@ from nextclick.recommender.recommender import Query, Recommender
 from nextclick.recommender.versions import CURRENT
 from nextclick.recommender.vocabulary import Id, spellings
 from nextclick.runtime.capacity import Capacity
+from nextclick.runtime.scheduling import sharing_cores
 from nextclick.runtime.session import ray_session
 from nextclick.runtime.visibility import require_visible
 from nextclick.serving.loader import chosen_catalogue, with_stock
@@ -119,7 +120,8 @@ def _score(model: _ModelReference, options: BatchOptions, cpus: int, sessions: p
     torch.set_num_threads(cpus)
     recommender, sessions = _load_once(model), sessions.sort_by("start_order")
     for part in sessions.to_batches(max(1, _ROWS_AT_ONCE // options.k)):
-        lists = recommender.answer(list(_queries(part, options)))
+        with sharing_cores():
+            lists = recommender.answer(list(_queries(part, options)))
         ranks, owner = spread(np.ones(len(lists), np.int64), np.array(list(map(len, lists))))
         items, scores = ([pair[field] for found in lists for pair in found] for field in (0, 1))
         fallbacks = np.array([found.fallback for found in lists])[owner]
