@@ -219,6 +219,12 @@ def test_a_doubtful_price_is_reported_and_costs_no_sale(price, note, read):
     assert sold_out(catalogue) == []
 
 
+def test_counts_are_numbers_however_they_are_written(read):
+    catalogue = read("id;qty\na;1.500\nb;1,500.5\nc;2,5\nd;0.000\ne;１２\nf;-3\ng;many\nTotal;3000\n")
+    assert catalogue.items["qty"].to_pylist() == [1500, 1500.5, 2.5, 0, 12, -3, None]
+    assert sold_out(catalogue) == ["d", "f", "g"]
+
+
 def test_other_columns_are_fields(read):
     catalogue = read("id,genres,Organic?,Zip,weight,listed,empty\na,X|Y,yes,007,1.5,x1,\nb,Y,no,12,,x2,\n")
     assert by_id(catalogue, "categories", "organic", "zip", "weight", "listed_", "available") == {

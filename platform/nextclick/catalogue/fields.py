@@ -10,6 +10,7 @@ from nextclick.catalogue.columns import Columns
 from nextclick.catalogue.names import PRIVATE
 from nextclick.catalogue.options import Role
 from nextclick.catalogue.prices import currency_in, on_sale_now, read_prices
+from nextclick.catalogue.stock import count_in
 from nextclick.catalogue.values import (
     BETWEEN_VALUES,
     categories_of,
@@ -18,7 +19,9 @@ from nextclick.catalogue.values import (
     first_address,
     first_value,
     holds_text,
+    map_distinct,
     tags_of,
+    text_of,
     unescaped,
 )
 from nextclick.catalogue.variants import Variants
@@ -92,12 +95,16 @@ def _own_fields(columns: Columns, variants: Variants, id_column: str) -> dict[st
         if name in used or name == id_column or PRIVATE.fullmatch(plain(name)) or not holds_text(column.type):
             continue
         is_id = name in columns.roles["id"]
-        values = columns.ids(name) if is_id else field_of(column)
+        if name in columns.roles["quantity"]:
+            values = map_distinct(text_of(column), count_in, pa.float64())
+        else:
+            values = columns.ids(name) if is_id else field_of(column)
         filled = as_mask(values.is_valid())
         if filled.any():
+            is_own = is_id or name in columns.roles["quantity"]
             describes_products = variants.has_parent.any() or not filled[~variants.is_head].any()
             label = re.sub(r"\W+", "_", re.sub(r":\w+$", "", name.removeprefix("g:")).casefold()).strip("_")
             while label in SCHEMA.names or label in fields:
                 label += "_"
-            fields[label] = variants.inherited(values) if describes_products and not is_id else values
+            fields[label] = variants.inherited(values) if describes_products and not is_own else values
     return fields

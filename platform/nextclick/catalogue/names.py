@@ -72,6 +72,7 @@ OUT_OF_STOCK = (
 )
 UNPUBLISHED = "draft archived unlisted private pending future trash deleted disabled inactive hidden unpublished"
 BACKORDERS_ALLOWED = "continue notify allow"
+TOTALS = "total totals grandtotal sum summe gesamt"
 NOTHING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "None", "\\N", "(no genres listed)")
 
 

@@ -33,7 +33,7 @@ def read_prices(name: str, column: Column) -> Prices:
         amounts = as_array(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return Prices(amounts, pa.nulls(len(column), pa.string()), [])
     encoded = first_value(text_of(column)).dictionary_encode()
-    before, number, after = pc.extract_regex(encoded.dictionary, _PRICE).flatten()
+    before, number, after = pc.extract_regex(pc.utf8_normalize(encoded.dictionary, "NFKC"), _PRICE).flatten()
     number = pc.replace_substring_regex(number, r"[^\d.,]", "")
     doubtful = as_mask(pc.match_substring_regex(number, _DOUBTFUL))
     sure = number.filter(~doubtful)

@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 
 from nextclick.catalogue.columns import USUAL_MATCHES, Columns, choose_id, find_columns
 from nextclick.catalogue.fields import read_fields
-from nextclick.catalogue.names import VARIANT_DETAILS, named
+from nextclick.catalogue.names import TOTALS, VARIANT_DETAILS, named
 from nextclick.catalogue.options import CatalogueOptions
 from nextclick.catalogue.report import SHOWN_ODD_ROWS, CatalogueReport
 from nextclick.catalogue.sources import CatalogueSource as CatalogueSource
 from nextclick.catalogue.sources import RawCatalogue, read_raw
 from nextclick.catalogue.stock import Stock, read_stock
-from nextclick.catalogue.values import text_of
+from nextclick.catalogue.values import text_of, word
 from nextclick.catalogue.variants import Variants, find_variants, first_rows
 from nextclick.errors import UserError
 from nextclick.items.table import Ids, ItemTable, id_array
@@ -118,8 +118,9 @@ def _has_any(columns: Columns, names: list[str]) -> Mask:
 
 
 def _offers(columns: Columns, ids: pa.Array, id_column: str, variants: Variants) -> Mask:
-    """Leaves out a repeated header, and rows that only add an image or a translation to another."""
+    """Leaves out a repeated header, a last row of totals, and rows that only add an image or a translation."""
     is_offer = np.ones(len(ids), bool) if id_column.isdecimal() else ~as_mask(pc.equal(ids, id_column))
+    is_offer[-1] &= word(ids[-1].as_py() or "") not in TOTALS.split()
     if not variants.is_head.all():
         own = [name for role in ("id", "available", "quantity", "price") for name in columns.roles[role]]
         is_offer &= variants.is_head | _has_any(

@@ -1,6 +1,7 @@
 """Whether each row of a catalogue can be bought."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
@@ -16,7 +17,10 @@ from nextclick.catalogue.values import map_distinct, word
 from nextclick.catalogue.variants import Variants
 from nextclick.logs.cells import Mask
 
-_COUNT = re.compile(r"'?(?P<sign>[-+<>]?)=? ?(?P<digits>\d[\d.,' ]*)\+?( (in stock|available|left|pcs|pieces|units))?")
+_COUNT = re.compile(
+    r"'?(?P<sign>[-+<>]?)=? ?(?P<whole>[1-9]\d{0,2}([.,' ]\d{3})+|\d+)([.,](?P<fraction>\d+))?\+?"
+    r"( (in stock|available|left|pcs|pieces|units))?"
+)
 
 
 class Answer(IntEnum):
@@ -72,10 +76,17 @@ def _mapped(text: pa.Array, convert: Callable[[str], object], kind: pa.DataType,
     return map_distinct(text, convert, kind).fill_null(empty).to_numpy(zero_copy_only=False)
 
 
+def count_in(cell: str) -> float | None:
+    """A mark before exactly three digits groups thousands, since stock is seldom counted in thousandths."""
+    if not (count := _COUNT.fullmatch(unicodedata.normalize("NFKC", cell).casefold())):
+        return None
+    number = float(re.sub(r"\D", "", count["whole"]) + "." + (count["fraction"] or ""))
+    return {"-": -number, ">": number + 1}.get(count["sign"], number)
+
+
 def _answer(cell: str) -> Answer:
-    if count := _COUNT.fullmatch(cell.casefold()):
-        is_positive = count["sign"] != "-" and (count["sign"] == ">" or re.search("[1-9]", count["digits"]))
-        return Answer.YES if is_positive else Answer.NO
+    if (count := count_in(cell)) is not None:
+        return Answer.YES if count > 0 else Answer.NO
     return _ANSWERS.get(word(cell), Answer.UNCLEAR)
 
 

@@ -11,6 +11,8 @@ import ray.data
 from nextclick.datasets.executor import Blocks, Executor, Reference, Work
 from nextclick.errors import UserError
 
+_BRIEF_SECONDS = 0.5
+
 
 class RayExecutor(Executor):
     def put(self, value: object) -> Reference:
@@ -24,6 +26,9 @@ class RayExecutor(Executor):
 
     def generate(self, generator: Callable[[Work], Iterator[object]], work: Sequence[Work]) -> list[list[Reference]]:
         streams: list[Any] = [_generate.remote(generator, piece) for piece in work]
+        _, running = ray.wait([stream.completed() for stream in streams], num_returns=len(work), timeout=_BRIEF_SECONDS)
+        if running:  # Ray Data takes seconds to start, and reading one long file leaves the other cores idle
+            self.transform([ray.put(pa.table({"row": [0]}))], lambda block: block)
         return [list(stream) for stream in streams]
 
     def transform(self, blocks: Blocks, function: Callable[[pa.Table], pa.Table]) -> Blocks:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from nextclick.datasets.edits import lengths_of
 from nextclick.datasets.executor import Blocks, Executor, Summary
+from nextclick_models.sessions import Bools
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,15 @@ class LogSessions:
         clicks = list(self.executor.summaries(blocks, _count_clicks))
         filled = [block for block, count in zip(blocks, clicks, strict=True) if count]
         return replace(self, blocks=filled, clicks=sum(clicks))
+
+    def without(self, is_dropped: Callable[[pa.Table], Bools]) -> "LogSessions":
+        """Drops whole sessions. A block that loses none is not copied."""
+        lost = list(self.summaries(lambda sessions: int(lengths_of(sessions)[is_dropped(sessions)].sum())))
+        keep = self.executor.put(lambda sessions: sessions.filter(~is_dropped(sessions)))
+        pairs = zip(self.blocks, lost, strict=True)
+        blocks = [self.executor.submit(keep, block) if clicks else block for block, clicks in pairs]
+        filled = [block for block, rows in zip(blocks, self.executor.summaries(blocks, len), strict=True) if rows]
+        return replace(self, blocks=filled, clicks=self.clicks - sum(lost))
 
     def summaries(self, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
         return self.executor.summaries(self.blocks, summarise)

@@ -122,7 +122,7 @@ def without_crawlers(sessions: LogSessions, traffic: Traffic, ledger: Ledger, gr
     actors = found["actor"].nunique()
     if actors > (len(people) + traffic.anonymous_sessions) / 2:  # then it is how this log's people look
         return sessions
-    left = sessions.edited(partial(_without_sessions, found["end_order"].to_numpy()))
+    left = sessions.without(partial(_is_among, found["end_order"].to_numpy()))
     ledger.note("crawlers by their behaviour", sessions.clicks - left.clicks)
     ledger.crawlers += found.groupby("name")["clicks"].sum().nlargest(SHOWN).index.tolist()
     ledger.remarks.append(
@@ -172,8 +172,8 @@ def _verdicts(sessions: pa.Table, actors: Hashes, automated: Bools) -> pd.DataFr
     return pa.table(columns).to_pandas()
 
 
-def _without_sessions(end_orders: Ints, sessions: pa.Table) -> pa.Table:
-    return sessions.filter(~_is_in(sessions["end_order"].to_numpy(), end_orders))
+def _is_among(end_orders: Ints, sessions: pa.Table) -> Bools:
+    return _is_in(sessions["end_order"].to_numpy(), end_orders)
 
 
 def _is_repeated(keys: Hashes) -> Bools:

@@ -20,7 +20,6 @@ from nextclick.logs.names import roles_among
 from nextclick.logs.options import LogOptions
 from nextclick_models.sessions import Ints
 
-_decode = decode
 RECORD = "record"  # the name of the one column
 MAX_DEPTH = 500
 _BATCH_BYTES = 16 << 20
