@@ -7,14 +7,12 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import njit
 
-Function = TypeVar("Function", bound=Callable)
 
-
-def compiled(*, fastmath: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+def compiled[Function: Callable](*, fastmath: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """`njit` without the GIL, cached on disk where there is a place to write.
 
     Numba compiles in the constants and functions of other files, but checks its cache against the function's own file

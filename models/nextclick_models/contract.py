@@ -1,7 +1,7 @@
 """What every model offers, whether it counts or learns."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -52,10 +52,7 @@ class Size(NamedTuple):
     users: int = 0
 
 
-S = TypeVar("S", bound=Settings)
-
-
-class Model(nn.Module, Generic[S]):
+class Model[S: Settings](nn.Module):
     """A model learns from summaries of sessions (`add_counts`), by gradient (`train_spec`), or both.
 
     All of its state is in `state_dict()`. Whatever grows with the vocabulary or the log is a buffer.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -73,10 +73,8 @@ PAPER_TRAINING: dict[str, Any] = {
     "item_learning_rate": None,
 }
 
-N = TypeVar("N", bound=NeuralSettings)
 
-
-class NeuralModel(Model[N]):
+class NeuralModel[N: NeuralSettings](Model[N]):
     """A subclass sets `encoder` and says how prefixes become its batch.
 
     `encoder(vectors, batch)` gets one vector for each of `batch["items"]`, and returns [prefixes, dim]. The

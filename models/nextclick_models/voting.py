@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick_models.compiled import compiled
-from nextclick_models.contract import Model, S
+from nextclick_models.contract import Model, Settings
 from nextclick_models.pairs import pack_pairs, unpack_pairs
 from nextclick_models.ranking import Ranking, best, best_labelled, offer
 from nextclick_models.sessions import Floats, Ints, Prefixes
@@ -20,7 +20,7 @@ class Votes(NamedTuple):
     weights: NDArray[np.floating]
 
 
-class VotingModel(Model[S]):
+class VotingModel[S: Settings](Model[S]):
     """A score is the sum of an item's votes, plus a fraction of `popularity_weight` that grows with its popularity."""
 
     popularity_weight = 1e-6

@@ -4,17 +4,16 @@ A field that is itself a model is a group, whose fields are keywords too: `item_
 """
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from nextclick.errors import UserError
 
-Options = TypeVar("Options", bound=BaseModel)
 
-
-def parse_options(kind: type[Options], keywords: Mapping[str, object], spell: Callable[[str], str] = str) -> Options:
+def parse_options[Options: BaseModel](
+    kind: type[Options], keywords: Mapping[str, object], spell: Callable[[str], str] = str
+) -> Options:
     """`spell` gives a keyword's name in an error message."""
     groups = groups_of(kind)
     values = dict(keywords)
@@ -43,7 +42,7 @@ def keywords_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
     return keywords
 
 
-def with_defaults(options: Options, **defaults: object) -> Options:
+def with_defaults[Options: BaseModel](options: Options, **defaults: object) -> Options:
     """A copy that has these values wherever the user gave none. They are not validated."""
     return options.model_copy(update={k: v for k, v in defaults.items() if k not in options.model_fields_set})
 

@@ -1,16 +1,14 @@
 """What all collators have in common. Importing this does not import PyTorch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from nextclick_models.sessions import Arrays, Prefixes
-
-A = TypeVar("A")  # a NumPy array from a collator, and a tensor in an encoder
 
 Collator = Callable[[Prefixes], Mapping[str, Any]]
 
 
-class ClickBatch(TypedDict, Generic[A]):
+class ClickBatch[A](TypedDict):  # A is a NumPy array from a collator, and a tensor in an encoder
     items: A  # whose vectors the encoder gets: one for each click or, in a graph, for each node
     positions: A  # [clicks] the row of `Prefixes.clicks` of each click, in the batch's own order
 

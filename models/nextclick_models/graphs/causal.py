@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick_models.counts import count_clicks
-from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.graphs.batches import ClickBatch
 from nextclick_models.pairs import pack_pairs
 from nextclick_models.sessions import Arrays, Prefixes, Sessions, offsets_of, spread
 
 
-class CausalBatch(ClickBatch[A]):
+class CausalBatch[A](ClickBatch[A]):
     """A pair is a click, `pair_query`, and itself or an earlier click of its prefix, `pair_key`."""
 
     graph: A  # [clicks] the prefix of each

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.graphs.batches import ClickBatch
 from nextclick_models.sessions import Ints, Prefixes, offsets_of, spread
 
 
@@ -19,7 +19,7 @@ def pack(lengths: Ints) -> tuple[Ints, Ints]:
     return offsets_of(step_sizes)[step] + place[run], step_sizes
 
 
-class ChainBatch(ClickBatch[A]):
+class ChainBatch[A](ClickBatch[A]):
     """Clicks are in the order of `pack`. A pair is one prefix and one of its clicks."""
 
     step_sizes: A

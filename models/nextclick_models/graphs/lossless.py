@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.batches import A
 from nextclick_models.graphs.nodes import NodeBatch, SessionNodes
 from nextclick_models.sessions import Ints, Prefixes, offsets_of, spread
 
 
-class LessrBatch(NodeBatch[A]):
+class LessrBatch[A](NodeBatch[A]):
     senders: A  # these three are laid out by `multigraph`
     receivers: A
     step_sizes: A

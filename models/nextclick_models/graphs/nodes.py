@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.graphs.batches import ClickBatch
 from nextclick_models.pairs import pack_pairs, unpack_pairs
 from nextclick_models.sessions import Ints, Prefixes, offsets_of
 
 
-class NodeBatch(ClickBatch[A]):
+class NodeBatch[A](ClickBatch[A]):
     graph: A  # [nodes] the prefix of each
     last: A  # [prefixes] the node of the last click
     click_node: A  # [clicks]

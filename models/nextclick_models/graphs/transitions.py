@@ -5,21 +5,21 @@ from typing import NotRequired
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.graphs.batches import ClickBatch
 from nextclick_models.graphs.chains import pack
 from nextclick_models.graphs.nodes import NodeBatch, SessionNodes
 from nextclick_models.pairs import pack_pairs, unpack_pairs
 from nextclick_models.sessions import Prefixes, offsets_of
 
 
-class TransitionBatch(NodeBatch[A]):
+class TransitionBatch[A](NodeBatch[A]):
     senders: A  # [edges]
     receivers: A
     click_graph: A  # [clicks] the prefix of each
     click_age: A  # [clicks] the distance from its end
 
 
-class PackedTransitionBatch(ClickBatch[A]):
+class PackedTransitionBatch[A](ClickBatch[A]):
     """Clicks are in the order of `pack`."""
 
     senders: A  # [edges]
@@ -30,7 +30,7 @@ class PackedTransitionBatch(ClickBatch[A]):
     step_sizes: A
 
 
-class AttributedBatch(NodeBatch[A]):
+class AttributedBatch[A](NodeBatch[A]):
     senders: A  # [edges]
     receivers: A
     incoming_weights: A

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick_models.graphs.batches import A, ClickBatch
+from nextclick_models.graphs.batches import ClickBatch
 from nextclick_models.sessions import Prefixes, offsets_of, spread
 
 
-class WindowBatch(ClickBatch[A]):
+class WindowBatch[A](ClickBatch[A]):
     """A pair is one prefix and one of its clicks."""
 
     last: A  # [prefixes] the last click of each

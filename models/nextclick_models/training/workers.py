@@ -1,15 +1,13 @@
 """The workers that train one model together. Alone, each operation is free."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import cast
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from nextclick_models.tensors import padded
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,8 @@ class WorkerGroup:
     def joined(cls, device: torch.device) -> "WorkerGroup":
         """That of the default process group."""
         size = distributed.get_world_size()
-        return cls(distributed.get_rank(), size, device, distributed.new_group(backend="gloo") if size > 1 else None)
+        hosts = cast(distributed.ProcessGroup, distributed.new_group(backend="gloo")) if size > 1 else None
+        return cls(distributed.get_rank(), size, device, hosts)
 
     @property
     def leads(self) -> bool:
@@ -51,7 +50,7 @@ class WorkerGroup:
             return torch.default_generator
         return torch.Generator().set_state(self.gather(torch.get_rng_state())[0])
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         values = [value] * self.size
         if self.size > 1:
             distributed.all_gather_object(values, value, self.hosts)

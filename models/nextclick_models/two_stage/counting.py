@@ -43,7 +43,7 @@ def statistic_fading(elapsed: float) -> NDArray[np.float64]:
 
 
 def _statistics(sessions: Sessions, age: NDArray[np.float64]) -> Floats:
-    items, fresh, count = sessions.items, sessions.fresh, sessions.items.max() + 1
+    items, fresh, count = sessions.items, sessions.fresh, int(sessions.items.max()) + 1
     owner = np.repeat(np.arange(len(sessions)), sessions.lengths)
     statistics = np.empty((count, len(STATISTICS)), np.float32)
     for name, horizons in FADING_CLICKS.items():

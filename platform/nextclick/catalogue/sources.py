@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,7 @@ from nextclick_models.sessions import Ints
 if TYPE_CHECKING:
     import pandas as pd
 
-CatalogueSource: TypeAlias = Union[PathLike, "pd.DataFrame"]
+type CatalogueSource = PathLike | pd.DataFrame
 
 _ENCODING_OPTION = "--catalogue-encoding"
 _XML_BATCH_ITEMS = 5_000

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,16 +15,14 @@ _SLICE_EXAMPLES = 1 << 15
 _MIN_SLICES = 4  # so that a small period can be mixed with a share of an earlier one
 _SLICES_IN_POOL = 8
 
-Work = TypeVar("Work")
-
 
 class Feed(Protocol):
     """Runs `build` on each piece of work, here or elsewhere, and yields the results in order."""
 
-    def __call__(self, build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]: ...
+    def __call__[Work](self, build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]: ...
 
 
-def feed_in_process(build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
+def feed_in_process[Work](build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
     for piece in work:
         yield from build(piece)
 

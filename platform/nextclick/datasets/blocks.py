@@ -8,7 +8,7 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from nextclick.datasets.executor import Blocks, Executor, Reference, Work
+from nextclick.datasets.executor import Blocks, Executor, Reference
 from nextclick.errors import UserError
 
 _BRIEF_SECONDS = 0.5
@@ -24,7 +24,9 @@ class RayExecutor(Executor):
     def submit(self, function: Reference, *arguments: Reference, results: int = 1) -> Any:
         return _apply.options(num_returns=results).remote(function, *arguments)
 
-    def generate(self, generator: Callable[[Work], Iterator[object]], work: Sequence[Work]) -> list[list[Reference]]:
+    def generate[Work](
+        self, generator: Callable[[Work], Iterator[object]], work: Sequence[Work]
+    ) -> list[list[Reference]]:
         streams: list[Any] = [_generate.remote(generator, piece) for piece in work]
         _, running = ray.wait([stream.completed() for stream in streams], num_returns=len(work), timeout=_BRIEF_SECONDS)
         if running:  # Ray Data takes seconds to start, and reading one long file leaves the other cores idle

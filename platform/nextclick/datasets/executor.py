@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nextclick_models.sessions import Ints
 
-Work = TypeVar("Work")
-Summary = TypeVar("Summary")
 Reference = Any  # to a value that the executor holds
 Blocks = list[Reference]  # of Arrow tables
 
@@ -31,14 +29,16 @@ class Executor:
         """A reference to what `function` returns, or one to each of several `results`."""
         return function(*arguments)
 
-    def generate(self, generator: Callable[[Work], Iterator[object]], work: Sequence[Work]) -> list[list[Reference]]:
+    def generate[Work](
+        self, generator: Callable[[Work], Iterator[object]], work: Sequence[Work]
+    ) -> list[list[Reference]]:
         """What `generator` yields for each piece of work."""
         return [list(generator(piece)) for piece in work]
 
     def transform(self, blocks: Blocks, function: Callable[[pa.Table], pa.Table]) -> Blocks:
         return [function(block) for block in blocks]
 
-    def summaries(self, blocks: Blocks, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
+    def summaries[Summary](self, blocks: Blocks, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
         """One small result a block, fetched a few at a time so that the caller can fold them."""
         shared = self.put(summarise)
         for start in range(0, len(blocks), _SUMMARIES_IN_FLIGHT):
@@ -55,7 +55,7 @@ class Executor:
         pieces = [self.submit(shared, block, results=groups) for block in blocks]
         return [pieces] if groups == 1 else [list(group) for group in zip(*pieces, strict=True)]
 
-    def gather(
+    def gather[Summary](
         self, groups: list[Blocks], function: Callable[[pa.Table], tuple[pa.Table | None, Summary]]
     ) -> tuple[Blocks, list[Summary]]:
         """Runs `function` on each group that has rows. Empties `groups`, so that their memory is freed as it goes."""

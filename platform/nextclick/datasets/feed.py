@@ -8,7 +8,6 @@ import pyarrow as pa
 import ray
 import safetensors.numpy
 
-from nextclick.datasets.batches import Work
 from nextclick_models.sessions import Arrays
 
 _BLOCK_BYTES = 8 << 20
@@ -23,7 +22,7 @@ class RayFeed:
 
     width: int = 1
 
-    def __call__(self, build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
+    def __call__[Work](self, build: Callable[[Work], Iterable[Arrays]], work: Sequence[Work]) -> Iterator[Arrays]:
         windows = (work[start : start + self.width] for start in range(0, len(work), self.width))
         with ThreadPoolExecutor(1) as background:
             launched = (background.submit(_build_window, build, window) for window in windows)
@@ -36,7 +35,7 @@ class RayFeed:
                         yield safetensors.numpy.load(row.as_py())
 
 
-def _build_window(build: Callable[[Work], Iterable[Arrays]], window: Sequence[Work]) -> list[ray.ObjectRef]:
+def _build_window[Work](build: Callable[[Work], Iterable[Arrays]], window: Sequence[Work]) -> list[ray.ObjectRef]:
     import ray.data
 
     def build_pieces(rows: pa.Table) -> Iterator[pa.Table]:

@@ -125,7 +125,7 @@ def _describe_sessions(summary: LogSummary, sessions: pa.Table) -> None:
         times = times_of(sessions)
         began.append(times[place == 0])
         summary.equal_times = int((~starts_of_runs(times) & (place > 0)).sum())
-        summary.first_time, summary.last_time = _moment(times.min()), _moment(times.max())
+        summary.first_time, summary.last_time = _moment(int(times.min())), _moment(int(times.max()))
     summary.preview = sessions["items"].take(np.lexsort(began)[:PREVIEW_SESSIONS]).to_pylist()
 
 

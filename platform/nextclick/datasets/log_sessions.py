@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from nextclick.datasets.edits import lengths_of
-from nextclick.datasets.executor import Blocks, Executor, Summary
+from nextclick.datasets.executor import Blocks, Executor
 from nextclick_models.sessions import Bools
 
 
@@ -32,7 +32,7 @@ class LogSessions:
         filled = [block for block, rows in zip(blocks, self.executor.summaries(blocks, len), strict=True) if rows]
         return replace(self, blocks=filled, clicks=self.clicks - sum(lost))
 
-    def summaries(self, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
+    def summaries[Summary](self, summarise: Callable[[pa.Table], Summary]) -> Iterator[Summary]:
         return self.executor.summaries(self.blocks, summarise)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nextclick.storage.files import parquet_bytes, read_parquet
 from nextclick.storage.paths import Location
 
-Ids: TypeAlias = pa.Array | pa.ChunkedArray | Iterable[str]
+type Ids = pa.Array | pa.ChunkedArray | Iterable[str]
 
 NO_ROW = -1
 CATEGORY_SEPARATOR = " > "

@@ -1,14 +1,13 @@
 """Cells of any type as text, and text as ids."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
 
 NO_TEXT = pa.scalar(None, pa.string())

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -45,8 +44,8 @@ class Embedded:
     """Marks text that holds JSON. Inside a JSON record, it has to be parsed a second time."""
 
 
-Step: TypeAlias = str | Each | Split | Extract | Embedded
-Path: TypeAlias = tuple[Step, ...]
+type Step = str | Each | Split | Extract | Embedded
+type Path = tuple[Step, ...]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 from nextclick.errors import UserError
 from nextclick.logs.cells import Column
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import ray.data
 
-Source: TypeAlias = Union[PathLike, Sequence[PathLike], "pd.DataFrame", "ray.data.Dataset"]
+type Source = PathLike | Sequence[PathLike] | pd.DataFrame | ray.data.Dataset
 
 
 @dataclass(frozen=True)

@@ -113,8 +113,9 @@ def _learned(
     require_no_worse(old.model, model, *sessions[held_out].examples(), RECENT_TOLERANCE, "held-out recent clicks")
     require_no_worse(old.model, model, *history, HISTORY_TOLERANCE, "clicks from the reservoir")
     model.count(sessions[held_out])
-    changes = {"clock": float(sessions.clock[-1]), "test": None, "epochs": [], "seconds": 0, "held_back": None}
-    card = old.card.model_copy(update=changes)
+    card = old.card.model_copy(
+        update={"clock": float(sessions.clock[-1]), "test": None, "epochs": [], "seconds": 0, "held_back": None}
+    )
     item_table = old.item_table if items is old.items else old.item_table.renumbered(items.ids)
     return State(Recommender(model, items, users, card, old.version, item_table), moments, state.reservoir)
 

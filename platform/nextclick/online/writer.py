@@ -29,7 +29,6 @@ class EventWriter:
         self._model, self._options = model, options
         self._path = log_path(model, options.event_log)
         self._rescued = self._path.with_name(f"{self._path.name}.rescued")
-        self._is_in_model = isinstance(model, Path) and self._path.is_relative_to(model)
         self._log: WritableLog | None = None
         self._lock = threading.Lock()
         self._problem: str | None = None
@@ -119,12 +118,12 @@ class EventWriter:
 
     def _may_open(self) -> bool:
         """Making a folder or a file here while a backup is being copied in would spoil the copy."""
-        if not self._is_in_model:
+        if not (isinstance(self._model, Path) and self._path.is_relative_to(self._model)):
             files = list(self._path.parent.glob(f"{self._path.name}*"))
             return self._log is None or (self._path.parent.is_dir() and _have_settled(files))
         if not (self._model / CURRENT).is_file():
             return False
-        return self._log is None or _have_settled([Path(self._model), *Path(self._model).rglob("*")])
+        return self._log is None or _have_settled([self._model, *self._model.rglob("*")])
 
     def _rescue(self, old: WritableLog) -> None:
         """The old log is still open here, and may be the only copy of events that were acknowledged."""

@@ -101,7 +101,7 @@ def _used_cpus() -> dict[str, float]:
     while True:
         status = get_cluster_status(ray.get_runtime_context().gcs_address)
         used = {
-            node.node_id: resource.used
+            str(node.node_id): resource.used
             for node in status.active_nodes
             if node.resource_usage
             for resource in node.resource_usage.usage

@@ -6,7 +6,7 @@ Ray Train's processes import this, so it must not import PyTorch.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
@@ -15,8 +15,6 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from nextclick.runtime.capacity import Share
 from nextclick.runtime.visibility import on_this_node
 
-T = TypeVar("T")
-
 _WAIT_SECONDS = 60
 
 
@@ -24,7 +22,7 @@ class NoRoom(Exception):
     """The resources did not come free in time. Nothing has run."""
 
 
-def launch(work: Callable[[], T], workers: int, share: Share) -> T:
+def launch[T](work: Callable[[], T], workers: int, share: Share) -> T:
     """Returns the first worker's result, or raises a RayError. Several workers are joined in a process group.
 
     They are stopped if the caller is interrupted.
@@ -59,12 +57,12 @@ def _run_task(function: Callable[..., Any], *arguments: object, **placement: Any
         raise
 
 
-def _call(work: Callable[[], T]) -> T:
+def _call[T](work: Callable[[], T]) -> T:
     return work()
 
 
 def _fit(config: dict[str, ray.ObjectRef], workers: int, share: Share) -> Any:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     from nextclick.runtime.rendezvous import Rendezvous
@@ -79,4 +77,4 @@ def _fit(config: dict[str, ray.ObjectRef], workers: int, share: Share) -> Any:
             ),
             run_config=RunConfig(storage_path=unused, failure_config=FailureConfig(controller_failure_limit=0)),
         )
-        return trainer.fit().return_value
+        return trainer.fit().return_value  # type: ignore[attr-defined]

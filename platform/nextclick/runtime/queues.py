@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from ray.exceptions import RayError
 from ray.util.queue import Queue
 
 from nextclick.runtime.visibility import on_this_node
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -24,7 +21,7 @@ def local_queue() -> Iterator[Queue]:
 
 
 @contextmanager
-def remote_callback(callback: Callable[[T], object]) -> Iterator[Callable[[T], None]]:
+def remote_callback[T](callback: Callable[[T], object]) -> Iterator[Callable[[T], None]]:
     """A function that any process on Ray can call, to have `callback` run in a thread here. None is no message."""
 
     def receive(queue: Queue) -> None:

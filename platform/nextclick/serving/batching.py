@@ -4,18 +4,14 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
 
 from nextclick.serving.refusals import overloaded
-
-Input = TypeVar("Input")
-Output = TypeVar("Output")
 
 MAX_WAIT_SECONDS = 1.0
 _IDLE_TURNS = 5  # of the event loop, about as many as Serve takes to bring a request from its socket
 
 
-class Batcher(Generic[Input, Output]):
+class Batcher[Input, Output]:
     """A batch is whatever came in while the last one was being done, so a lone request waits for no timer."""
 
     def __init__(self, work: Callable[[list[Input]], Awaitable[Sequence[Output]]], max_size: int) -> None:

@@ -1,21 +1,17 @@
 """Reading the versioned JSON manifests of datasets and models."""
 
-from typing import TypeVar
-
 from pydantic import BaseModel, ValidationError
 
 from nextclick.errors import UserError
 from nextclick.storage.errors import raise_if_transient
 from nextclick.storage.paths import Location
 
-Manifest = TypeVar("Manifest", bound=BaseModel)
-
 
 class _Versioned(BaseModel):
     format_version: int
 
 
-def read_manifest(path: Location, schema: type[Manifest], newest_format: int) -> Manifest:
+def read_manifest[Manifest: BaseModel](path: Location, schema: type[Manifest], newest_format: int) -> Manifest:
     text = _read(path)
     while True:
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, Literal, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 from nextclick.errors import UserError
 from nextclick.storage.errors import StorageUnavailable, noticing_outages
@@ -103,8 +103,8 @@ class Remote:
                 self.store.delete_file(self.key)
 
 
-Location: TypeAlias = Path | Remote
-PathLike: TypeAlias = str | os.PathLike[str] | Remote
+type Location = Path | Remote
+type PathLike = str | os.PathLike[str] | Remote
 
 
 def locate(path: PathLike) -> Location:

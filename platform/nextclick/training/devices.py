@@ -4,14 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 import torch
 
 from nextclick_models.sessions import Arrays
 from nextclick_models.tensors import Batch, as_batch
-
-T = TypeVar("T")
 
 _AHEAD = 4
 
@@ -27,7 +24,7 @@ def on_device(batches: Iterator[Arrays], device: torch.device) -> Iterator[Batch
     return moved if device.type == "cpu" else prefetched(moved, device)
 
 
-def prefetched(values: Iterator[T], device: torch.device) -> Iterator[T]:
+def prefetched[T](values: Iterator[T], device: torch.device) -> Iterator[T]:
     """None may not be among the values."""
     select = partial(torch.cuda.set_device, device) if device.index is not None else None
     with ThreadPoolExecutor(1, initializer=select) as background:

@@ -64,7 +64,11 @@ def trainable(job: Job, workers: int, share: Share, stops: Location, config: dic
 
 def _run_on_workers(job: Job, trial: Trial, report: Report, workers: int, share: Share) -> None:
     """Only the trial's own process can report to Tune, so it does that for the first worker."""
-    with local_queue() as answers, remote_callback(lambda latest: answers.put(report(latest))) as send:
+
+    def answer(latest: Trial) -> None:
+        answers.put(report(latest))
+
+    with local_queue() as answers, remote_callback(answer) as send:
         work = partial(_run, job, trial, partial(_report_from_worker, send, answers))
         while True:
             with suppress(NoRoom):

@@ -34,7 +34,7 @@ def holds_times(sample: Sample, field: Field) -> bool:
 
 def holds_flags(sample: Sample, field: Field) -> bool:
     true, false = (share_matching(sample.ids(field), pattern) for pattern in (TRUE, FALSE))
-    return true > 0 and false > 0 and np.isclose(true + false, 1)
+    return bool(true > 0 and false > 0 and np.isclose(true + false, 1))
 
 
 def share_of_types(sample: Sample, field: Field, options: LogOptions) -> float:

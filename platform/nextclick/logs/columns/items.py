@@ -120,7 +120,7 @@ def _best(choice: Choice, candidates: list[Field], expected: list[Field]) -> lis
 
 
 def _holds_ids(choice: Choice, field: Field) -> bool:
-    return choice.sample.filled(field).any() and not choice.sample.mostly(field, _RECORD)
+    return bool(choice.sample.filled(field).any()) and not choice.sample.mostly(field, _RECORD)
 
 
 def _as_list(choice: Choice, field: Field) -> Field:

@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import duckdb
 
 # The fields to read, as DuckDB's json_transform takes them: TEXT, {key: shape} or [shape].
-Shape: TypeAlias = str | dict | list
+type Shape = str | dict | list
 TEXT = "VARCHAR"  # an object or a list in its place is kept as JSON text
 
 _DEEPEST_FIELD = 10
