@@ -18,7 +18,8 @@ from nextclick.logs.synthetic import shop_log
 from nextclick.serving.app import check
 from nextclick.serving.server import running
 from nextclick.training.phases import Training
-from support import publish_small_model
+from online_support import learner_of, post
+from support import train_in_process
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,14 +49,23 @@ def files(local_ray, tmp_path_factory):
     log.assign(event="view").to_csv(folder / "logs/1.csv.gz", index=False)
     checkins = log.assign(north=1.5, east=2.5)[["user_id", "timestamp", "north", "east", "item_id"]]
     checkins.to_csv(folder / "checkins.txt", sep="\t", header=False, index=False)
-    nextclick.prepare(log, folder / "dataset")
+    log.assign(quantity=1, price=9.5).rename(columns={"session_id": "order_id"}).to_csv(
+        folder / "orders.csv", index=False
+    )
+    (folder / "ga4").mkdir()
+    log.to_parquet(folder / "ga4/1.parquet")
+    log.to_json(folder / "ga4/events_1.json.gz", orient="records", lines=True, date_format="iso")
+    pd.DataFrame({"id": log["item_id"].unique()}).to_csv(folder / "products.csv", index=False)
+    dataset = nextclick.prepare(log, folder / "dataset")
     shutil.copytree(ROOT / "jobs", folder / "jobs")
     for _ in range(3):
-        publish_small_model(folder / "shop")
+        train_in_process(dataset, folder / "shop", "s-pop")
+    post(learner_of(folder / "shop"), [log["item_id"].unique()[:3].tolist()])
+    nextclick.export_events(folder / "shop", folder / "posted.parquet")
     return folder
 
 
-def train_here(job, out, workers, watcher):
+def train_here(job, out, options, capacity, watcher):
     training = Training(job, watcher=watcher)
     training.publish(out, training.complete())
 
@@ -75,7 +85,7 @@ def follow(page, monkeypatch, url):
 
 
 def test_commands_and_code_run(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("nextclick.api.training.train_on_ray", train_here)  # Ray Train takes seconds to start
+    monkeypatch.setattr("nextclick.api.training.train_on_ray", train_here)  # a worker takes seconds to start
     with running(files / "shop", port=0, online=True, event_log=tmp_path / "events") as url:
         for page in PAGES:
             monkeypatch.chdir(shutil.copytree(files, tmp_path / page.stem))

@@ -100,7 +100,7 @@ class ListSums:
             within = ranks <= min(k, max(self.appearances))
             hits = np.bincount(user[within], minlength=len(held_out))
             gains = np.bincount(user[within], 1 / np.log2(ranks[within] + 1), len(held_out))
-            ideal = np.cumsum(1 / np.log2(np.arange(min(k, held_out.lengths.max())) + 2))
+            ideal = np.cumsum(1 / np.log2(np.arange(min(k, int(held_out.lengths.max()))) + 2))
             return hits / held_out.lengths, gains / ideal[np.minimum(held_out.lengths, k) - 1]
 
         sums = {}

@@ -114,7 +114,7 @@ def keys_of(path: Path) -> Iterator[tuple[str, ...]]:
 
 def read_paths(table: pa.Table, paths: Collection[Path], keep_spelling: bool = False) -> dict[Path, Values]:
     """What a batch lacks is null."""
-    found = {}
+    found: dict[Path, Values] = {}
     for column, rests in _by_first_step(paths).items():
         array = as_array(table[column]) if column in table.column_names else pa.nulls(len(table), pa.string())
         found |= {(column, *rest): values for rest, values in _follow(Values(array), rests, keep_spelling).items()}

@@ -62,12 +62,13 @@ def _call[T](work: Callable[[], T]) -> T:
 
 
 def _fit(config: dict[str, ray.ObjectRef], workers: int, share: Share) -> Any:
-    from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     from nextclick.runtime.rendezvous import Rendezvous
 
     with TemporaryDirectory() as unused:  # checkpoints are the training loop's own
+        failures = FailureConfig(controller_failure_limit=0)  # type: ignore[call-arg]  # Ray's hints are of its old API
         trainer = DataParallelTrainer(
             lambda config: ray.get(config["work"])(),
             train_loop_config=config,
@@ -75,6 +76,6 @@ def _fit(config: dict[str, ray.ObjectRef], workers: int, share: Share) -> Any:
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu=share.gpus > 0, resources_per_worker={"CPU": share.cpus}
             ),
-            run_config=RunConfig(storage_path=unused, failure_config=FailureConfig(controller_failure_limit=0)),
+            run_config=RunConfig(storage_path=unused, failure_config=failures),
         )
         return trainer.fit().return_value  # type: ignore[attr-defined]
