@@ -36,13 +36,13 @@ def compare(dataset: Dataset, scratch: Path) -> None:
     updated, _ = trained_on(past, ids, scratch)
     row("Chunk", "Updated: HR@20", "Retrained: HR@20", "Update, s", "Retraining, s")
     for number, (learned, scored) in enumerate(pairwise(chunks_of(dataset, CHUNKS)), 2):
-        arrivals, questions = (Arrivals.of(own, dataset.item_ids(), dataset.user_ids()) for own in (learned, scored))
+        arrivals, upcoming = (Arrivals.of(own, dataset.item_ids(), dataset.user_ids()) for own in (learned, scored))
         started = time.perf_counter()
         updated, rejection = update(updated, arrivals, "full", UpdateOptions(), number)
         seconds, past = time.perf_counter() - started, Sessions.join([past, learned])
         assert not rejection, rejection
         retrained, long_seconds = trained_on(past, ids, scratch)
-        figures = (f"{100 * (questions.ranks(state.recommender) > 0).mean():.2f}" for state in (updated, retrained))
+        figures = (f"{100 * (upcoming.ranks(state.recommender) > 0).mean():.2f}" for state in (updated, retrained))
         row(number, *figures, f"{seconds:.1f}", f"{long_seconds:.1f}")
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextclick.evaluation.metrics import Tally
+from nextclick.evaluation.metrics import RankCounts
 from nextclick.evaluation.protocol import NextClickSet
 from nextclick_models.contract import Size
 from nextclick_models.ranking import best
@@ -11,7 +11,7 @@ from support import cycle_sessions, train_in_process, write_dataset
 
 def tallied(scores, targets, depth):
     scores = np.array(scores, np.float32)
-    tally = Tally.empty(depth, scores.shape[1])
+    tally = RankCounts.empty(depth, scores.shape[1])
     tally.add(best(scores, depth + 1), np.array(targets))
     return tally
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from nextclick.api.inputs import DataPlan, Inputs
 from nextclick.api.options import CompareOptions, ReplayOptions
 from nextclick.api.setting_up import set_up
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.datasets.choices import already_prepared
 from nextclick.errors import UserError
 from nextclick.experiments.comparison import Comparison

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nextclick.api.options import DataOptions
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.datasets.catalogue import with_catalogue
 from nextclick.datasets.choices import already_prepared, choose
 from nextclick.datasets.folder import ITEMS, Dataset

@@ -2,7 +2,7 @@
 
 from nextclick.api.inputs import DataPlan, Inputs
 from nextclick.api.options import DataOptions
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.datasets.destination import claim
 from nextclick.datasets.folder import Dataset
 from nextclick.logs.sources import Source

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from nextclick.api.inputs import DataPlan, Inputs
 from nextclick.api.options import TrainOptions
 from nextclick.api.setting_up import Setup, set_up
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.experiments.comparison import Comparison
 from nextclick.experiments.report import write_report
 from nextclick.experiments.runs import BASELINE, baseline, published

@@ -7,7 +7,7 @@ from nextclick.api.inputs import DataPlan, Inputs
 from nextclick.api.options import TuneOptions
 from nextclick.api.setting_up import set_up
 from nextclick.api.training import train_and_report
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.errors import UserError
 from nextclick.experiments.report import write_report
 from nextclick.experiments.tuning.record import FORMAT_VERSION, SWEEP, SWEEP_PAGE, Sweep

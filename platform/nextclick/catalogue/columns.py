@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.catalogue.names import ABOUT_STOCK, IN_STOCK, OUT_OF_STOCK, USUAL, Vendor, named, vendor_of
+from nextclick.catalogue.names import ABOUT_STOCK, IN_STOCK, OUT_OF_STOCK, USUAL, FeedVendor, named, vendor_of
 from nextclick.catalogue.options import CatalogueOptions, Role
 from nextclick.catalogue.values import holds_text, is_list, text_of, word
 from nextclick.errors import UserError
@@ -28,7 +28,7 @@ _MOSTLY = 0.9
 class Columns:
     source: str
     table: pa.Table
-    vendor: Vendor
+    vendor: FeedVendor
     roles: dict[Role, list[str]]  # the best column first
     given: set[Role]  # by an option
     _ids: dict[str, pa.Array] = field(default_factory=dict)
@@ -107,7 +107,7 @@ def _holds_stock(name: str, column: pa.ChunkedArray) -> bool:
     return bool(ABOUT_STOCK.match(plain(name))) and share_matching(sample, counts_or_flags) > _MOSTLY
 
 
-def _with_attributes(table: pa.Table, vendor: Vendor) -> pa.Table:
+def _with_attributes(table: pa.Table, vendor: FeedVendor) -> pa.Table:
     """With a column for each attribute, such as colour, in place of the columns that hold their names and values."""
     names = table.column_names
     attributes: dict[str, list[pa.Array]] = {}

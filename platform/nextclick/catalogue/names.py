@@ -77,7 +77,7 @@ NOTHING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null",
 
 
 @dataclass(frozen=True)
-class Vendor:
+class FeedVendor:
     name: str
     signs: tuple[str, ...] = ()  # sets of names, of which an export has all of one
     names: Mapping[Role, str] = field(default_factory=dict)  # in place of the usual ones
@@ -90,23 +90,23 @@ class Vendor:
     translation: str | None = None  # a column that is filled in rows that only restate another
 
 
-ANY_TABLE = Vendor("a table")
+ANY_TABLE = FeedVendor("a table")
 VENDORS = (
-    Vendor(
+    FeedVendor(
         "a Shopify export",
         signs=("handle variantsku", "handle variantprice", "urlhandle"),
         names={"category": "productcategory standardizedproducttype type producttype customproducttype"},
         has_apostrophes=True,
         attribute_name=r"option\dname",
     ),
-    Vendor(
+    FeedVendor(
         "a WooCommerce export",
         signs=("regularprice categories", "instock categories sku", "visibilityincatalog"),
         between_categories=r"(?<!\\),|\|",
         has_apostrophes=True,
         attribute_name=r"attribute\d+name",
     ),
-    Vendor(
+    FeedVendor(
         "a Magento export",
         signs=("attributesetcode", "storeviewcode", "productonline", "configurablevariations", "producttype isinstock"),
         names={"category": "categories"},
@@ -119,7 +119,7 @@ VENDORS = (
 )
 
 
-def vendor_of(columns: Iterable[str]) -> Vendor:
+def vendor_of(columns: Iterable[str]) -> FeedVendor:
     names = set(map(plain, columns))
     return next((one for one in VENDORS if any(set(sign.split()) <= names for sign in one.signs)), ANY_TABLE)
 

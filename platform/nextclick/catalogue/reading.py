@@ -11,8 +11,7 @@ from nextclick.catalogue.fields import read_fields
 from nextclick.catalogue.names import TOTALS, VARIANT_DETAILS, named
 from nextclick.catalogue.options import CatalogueOptions
 from nextclick.catalogue.report import SHOWN_ODD_ROWS, CatalogueReport
-from nextclick.catalogue.sources import CatalogueSource as CatalogueSource
-from nextclick.catalogue.sources import RawCatalogue, read_raw
+from nextclick.catalogue.sources import CatalogueSource, RawCatalogue, read_raw
 from nextclick.catalogue.stock import Stock, read_stock
 from nextclick.catalogue.values import text_of, word
 from nextclick.catalogue.variants import Variants, find_variants, first_rows

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.catalogue.names import NO, NOTHING, YES, Vendor
+from nextclick.catalogue.names import NO, NOTHING, YES, FeedVendor
 from nextclick.items.table import CATEGORY_SEPARATOR
 from nextclick.logs.cells import NO_TEXT, Column, as_array, as_mask, as_text
 
@@ -88,7 +88,7 @@ def tags_of(text: pa.Array) -> pa.Array:
     return map_distinct(unescaped(text), lambda tags: _split(tags, r"(?<!\\),|[|;]") or None, TEXT_LIST)
 
 
-def categories_of(text: pa.Array, vendor: Vendor) -> pa.Array:
+def categories_of(text: pa.Array, vendor: FeedVendor) -> pa.Array:
     """Each cell's paths, without those that only lead to another."""
 
     def path(written: str) -> str:

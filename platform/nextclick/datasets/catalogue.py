@@ -5,7 +5,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from nextclick.catalogue.options import CatalogueOptions
-from nextclick.catalogue.reading import CatalogueSource, read_catalogue
+from nextclick.catalogue.reading import read_catalogue
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.datasets.folder import ITEMS, Dataset
 from nextclick.items.table import ItemTable
 from nextclick.storage.files import write_whole, writing_to

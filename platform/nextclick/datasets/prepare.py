@@ -3,7 +3,7 @@
 from functools import partial
 
 from nextclick.catalogue.options import CatalogueOptions
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.datasets.blocks import RayExecutor, plain_user_errors
 from nextclick.datasets.catalogue import listed_ids
 from nextclick.datasets.cuts import SHARD_CLICKS

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from nextclick.catalogue.options import CatalogueOptions
-from nextclick.catalogue.reading import CatalogueSource
+from nextclick.catalogue.sources import CatalogueSource
 from nextclick.datasets.catalogue import item_table
 from nextclick.datasets.cuts import Cuts
 from nextclick.datasets.folder import ITEM_CLICKS, ITEMS, PERIODS, USERS, DatasetManifest, Period, PeriodName, Shard

@@ -29,7 +29,7 @@ class MetricSums(Protocol):
 
 
 @dataclass
-class Tally:
+class RankCounts:
     """For lists with one target: what is needed for any cut-off up to `depth`."""
 
     ranks: Ints  # ranks[r] targets came r-th; ranks[0] were missed
@@ -38,7 +38,7 @@ class Tally:
     slices: Slices = field(default_factory=lambda: Slices(("HR", "MRR")))
 
     @classmethod
-    def empty(cls, depth: int, items: int) -> "Tally":
+    def empty(cls, depth: int, items: int) -> "RankCounts":
         return cls(np.zeros(depth + 1, np.int64), np.full(items, np.iinfo(np.int64).max))
 
     @property
@@ -61,10 +61,10 @@ class Tally:
         self.unknown_targets += int((targets == UNKNOWN).sum())
         return ranks
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "RankCounts") -> "RankCounts":
         best_place = np.minimum(self.best_place, other.best_place)
         unknown_targets = self.unknown_targets + other.unknown_targets
-        return Tally(self.ranks + other.ranks, best_place, unknown_targets, self.slices + other.slices)
+        return RankCounts(self.ranks + other.ranks, best_place, unknown_targets, self.slices + other.slices)
 
     def metrics(self, cutoffs: Sequence[int]) -> dict[str, float]:
         metrics = {}

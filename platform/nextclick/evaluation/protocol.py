@@ -10,7 +10,7 @@ import numpy as np
 
 from nextclick.datasets.folder import Dataset, PeriodName, Shard
 from nextclick.evaluation.breakdown import CUTOFF, LENGTH, POPULARITY, REPEAT, RESAMPLED
-from nextclick.evaluation.metrics import ListSums, MetricSums, Tally
+from nextclick.evaluation.metrics import ListSums, MetricSums, RankCounts
 from nextclick.recommender.card import Evaluation
 from nextclick.recommender.scoring import rank
 from nextclick_models.contract import Model, Size
@@ -83,8 +83,11 @@ class NextClickSet(EvaluationSet):
                 rows = slice(start, start + step, self.stride)
                 yield prefixes[rows], targets[rows]
 
-    def score(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> Tally:
-        sums, clicks = Tally.empty(min(max(cutoffs), model.item_count), model.item_count), model.clicks.cpu().numpy()
+    def score(self, model: Model, cutoffs: Sequence[int], worker: int = 0, workers: int = 1) -> RankCounts:
+        sums, clicks = (
+            RankCounts.empty(min(max(cutoffs), model.item_count), model.item_count),
+            model.clicks.cpu().numpy(),
+        )
         for prefixes, targets in islice(self.batches(), worker, None, workers):
             ranks = sums.add(rank(model, prefixes, sums.depth + 1), targets)
             hits = (ranks > 0) & (ranks <= CUTOFF)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextclick.evaluation.breakdown import CUTOFF
-from nextclick.evaluation.metrics import Tally
+from nextclick.evaluation.metrics import RankCounts
 from nextclick.evaluation.protocol import BATCH
 from nextclick.recommender.scoring import rank
 from nextclick_models.contract import Model
@@ -15,7 +15,7 @@ _STANDARD_ERRORS = 3
 
 def ranks_of(model: Model, prefixes: Prefixes, targets: Ints) -> Ints:
     """Under the usual protocol; 0 beyond the cut-off."""
-    counts, ranks = Tally.empty(CUTOFF, model.item_count), [np.zeros(0, np.int64)]
+    counts, ranks = RankCounts.empty(CUTOFF, model.item_count), [np.zeros(0, np.int64)]
     for start in range(0, len(targets), BATCH):
         rows = slice(start, start + BATCH)
         ranks.append(counts.add(rank(model, prefixes[rows], CUTOFF + 1), targets[rows]))

@@ -130,9 +130,7 @@ def _learning(comparison: Comparison) -> Iterator[Chart]:
         by_epoch.xaxis.set_major_locator(MaxNLocator(integer=True))
         _label(by_epoch, "Epoch", "Validation NDCG@20")
         _label(by_time, "Seconds of training", "Validation NDCG@20")
-        caption = "Models that only count have no curve."
-        if any(result.model == "two-stage" for result in comparison.results):
-            caption += " That of two-stage is its first stage, before the ranker."
+        caption = "Models that only count have no curve. A model with a ranker is shown without it."
         yield _chart(figure, "Learning curves", caption)
 
 

@@ -111,7 +111,7 @@ class Part:
         return narrowed(self.reader, self.layout).batches(columns)
 
     def _clicks(self, rows: Rows) -> tuple[pa.Table, ReadCounts]:
-        return _Batch(self, rows).read()
+        return _EventBatch(self, rows).read()
 
 
 def narrowed(reader: Reader, layout: Layout) -> Reader:
@@ -127,7 +127,7 @@ class _Fault(NamedTuple):
     complaint: str
 
 
-class _Batch:
+class _EventBatch:
     def __init__(self, part: Part, rows: Rows) -> None:
         self.part, self.rows, self.options = part, rows, part.options
         self.layout, self.roles = part.layout, part.layout.roles

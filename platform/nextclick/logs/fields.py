@@ -44,8 +44,8 @@ class Embedded:
     """Marks text that holds JSON. Inside a JSON record, it has to be parsed a second time."""
 
 
-type Step = str | Each | Split | Extract | Embedded
-type Path = tuple[Step, ...]
+type PathStep = str | Each | Split | Extract | Embedded
+type Path = tuple[PathStep, ...]
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Values:
 
 def shared_lists(paths: Iterable[Path]) -> Path:
     """The paths' common start, up to its last list."""
-    shared: list[Step] = []
+    shared: list[PathStep] = []
     for steps in zip(*([step for step in path if step != Embedded()] for path in paths), strict=False):
         if len(set(steps)) > 1:
             break
@@ -121,7 +121,7 @@ def read_paths(table: pa.Table, paths: Collection[Path], keep_spelling: bool = F
     return found
 
 
-def take_step(values: Values, step: Step) -> Values:
+def take_step(values: Values, step: PathStep) -> Values:
     match step:
         case str():
             return replace(values, array=_member(values.array, step))

@@ -50,7 +50,8 @@ class TimeReader:
 
     def __str__(self) -> str:
         order = {"dmy": ", day first", "mdy": ", month first", None: ""}[self.date_order]
-        return _WORDS.get(self.form, self.form) + order * (self.form == "written")
+        words = _WORDS.get(self.form, self.form)
+        return words + order if self.form == "written" else words
 
     def needs_date_order(self, sample: Column) -> bool:
         return self.form == "written" and not self.date_order and share_matching(as_text(sample), _YEAR_LAST) > 0

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from nextclick.evaluation.ranks import ranks_of
-from nextclick.evaluation.ranks import reciprocals as reciprocals
 from nextclick.recommender.recommender import Recommender
 from nextclick.recommender.vocabulary import Vocabulary
 from nextclick_models.sessions import UNKNOWN, Ints, Sessions

@@ -9,12 +9,12 @@ import psutil
 import ray
 import yaml
 
-Shape = tuple[int, int]  # a node's CPUs and GPUs
+NodeShape = tuple[int, int]  # a node's CPUs and GPUs
 
 _OPTION = "--autoscaling-config="
 
 
-def shape_of(resources: Mapping[str, float]) -> Shape:
+def shape_of(resources: Mapping[str, float]) -> NodeShape:
     return int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
 
 
@@ -28,13 +28,13 @@ def autoscaler_config() -> dict[str, Any]:
     return {}
 
 
-def nodes_to_come(config: Mapping[str, Any], workers: Counter[Shape]) -> Counter[Shape]:
+def nodes_to_come(config: Mapping[str, Any], workers: Counter[NodeShape]) -> Counter[NodeShape]:
     """Beyond the `workers` that are up. Where the limit on all of them binds, the largest come first."""
-    allowed: Counter[Shape] = Counter()
+    allowed: Counter[NodeShape] = Counter()
     for name, kind in config.get("available_node_types", {}).items():
         if name != config["head_node_type"]:
             allowed[shape_of(kind.get("resources", {}))] += kind.get("max_workers", config["max_workers"])
-    coming: Counter[Shape] = Counter()
+    coming: Counter[NodeShape] = Counter()
     for shape, count in sorted((allowed - workers).items(), key=lambda pair: pair[0][::-1], reverse=True):
         coming[shape] = min(count, config["max_workers"] - workers.total() - coming.total())
     return +coming

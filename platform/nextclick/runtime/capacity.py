@@ -8,7 +8,7 @@ import ray
 from ray.autoscaler.v2.sdk import get_cluster_status
 
 from nextclick.errors import UserError
-from nextclick.runtime.autoscaler import Shape, autoscaler_config, nodes_to_come, shape_of
+from nextclick.runtime.autoscaler import NodeShape, autoscaler_config, nodes_to_come, shape_of
 from nextclick.runtime.private import ray_is_on_loopback, ray_is_private
 
 HEAD = "node:__internal_head__"  # a resource that only the head has
@@ -84,7 +84,7 @@ def _cluster_node_types() -> list[NodeType]:
     """CPUs that a service or another job holds are not counted, but for a node's last one, which is waited for."""
     used = _used_cpus()
     types: list[NodeType] = []
-    workers: Counter[Shape] = Counter()
+    workers: Counter[NodeShape] = Counter()
     for node in ray.nodes():
         if node["Alive"]:
             cpus, gpus = shape_of(node["Resources"])

@@ -8,14 +8,14 @@ from nextclick.catalogue.reading import read_catalogue
 from nextclick.items.table import ItemTable
 from nextclick.recommender.versions import read_current, read_item_table
 from nextclick.storage.errors import StorageUnavailable
-from nextclick.storage.files import Stamp, stamp_of
+from nextclick.storage.files import FileStamp, stamp_of
 from nextclick.storage.paths import Location
 
 RETRY_SECONDS = 60  # a file that was refused may match the items of a later model
 
 
 class StampedCatalogue(NamedTuple):
-    stamp: Stamp  # of its file
+    stamp: FileStamp | None  # of its file
     items: ItemTable
 
 
@@ -23,8 +23,8 @@ class CatalogueWatcher:
     def __init__(self, path: Location, options: CatalogueOptions, model: Location) -> None:
         self._path, self._model, self._options = path, model, options
         self.catalogue: StampedCatalogue | None = None
-        self._last_seen: Stamp = None
-        self._refused: Stamp = None
+        self._last_seen: FileStamp | None = None
+        self._refused: FileStamp | None = None
         self._retry_at: float | None = None
         self._odd_rows: list[str] = []
         self._failure: str | None = None
@@ -50,10 +50,10 @@ class CatalogueWatcher:
         except Exception as error:  # no fault of the file, so the next call tries again
             self._failure, self._retry_at = f"The catalogue cannot be read just now: {error}", None
 
-    def _is_worth_reading(self, stamp: Stamp) -> bool:
+    def _is_worth_reading(self, stamp: FileStamp | None) -> bool:
         return self._retry_at is None or stamp != self._refused or time.monotonic() > self._retry_at
 
-    def _read(self, stamp: Stamp, served_version: int | None) -> None:
+    def _read(self, stamp: FileStamp | None, served_version: int | None) -> None:
         known = read_item_table(self._model, served_version or read_current(self._model).version)
         try:
             items, report = read_catalogue(self._path, self._options, known.numbered_ids)

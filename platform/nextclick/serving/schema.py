@@ -74,7 +74,7 @@ _EMPTY = core_schema.no_info_after_validator_function(lambda _: None, core_schem
 
 Id = Annotated[str, _id_schema()]
 OptionalId = Annotated[str, _id_schema(_EMPTY)] | None  # empty text stands for none
-Filter = Annotated[list[Id], Field(max_length=MAX_FILTER_ITEMS, fail_fast=True)]
+IdList = Annotated[list[Id], Field(max_length=MAX_FILTER_ITEMS, fail_fast=True)]
 Time = Annotated[float | None, PlainValidator(_unix_seconds), WithJsonSchema({"type": ["string", "number", "null"]})]
 
 
@@ -90,8 +90,8 @@ class RecommendRequest(_Body):
     user_id: OptionalId = Field(None, description="Whose session it is. Default: the user of its posted clicks")
     k: int = Field(20, ge=1, le=MAX_K, description="How many items to recommend")
     exclude_seen: bool = Field(False, description="Leave out the session's own items")
-    exclude: Filter | None = Field(None, description="Leave out these items")
-    candidates: Filter | None = Field(None, description="Choose among these items only")
+    exclude: IdList | None = Field(None, description="Leave out these items")
+    candidates: IdList | None = Field(None, description="Choose among these items only")
 
 
 class BatchRequest(_Body):

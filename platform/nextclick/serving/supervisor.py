@@ -20,7 +20,7 @@ from nextclick.serving.metrics import Counts
 from nextclick.serving.options import Service
 from nextclick.serving.schema import Status
 from nextclick.serving.sessions import SessionStore
-from nextclick.storage.files import Stamp
+from nextclick.storage.files import FileStamp
 
 POLL_SECONDS = 0.5
 START_SECONDS = 600  # for each step of a start, on a machine that is very busy
@@ -34,7 +34,7 @@ class Heartbeat(NamedTuple):
     replica: str
     counts: Counts  # since the last one
     version: int | None
-    catalogue: Stamp
+    catalogue: FileStamp | None
     supervisor: str  # whose actors it has
     is_drained: bool
 

@@ -24,10 +24,7 @@ class FileStamp(NamedTuple):
     changed: int = 0  # in nanoseconds, also by a change of permissions; S3's whole seconds would miss a quick rewrite
 
 
-Stamp = FileStamp | None
-
-
-def stamp_of(path: Location) -> Stamp:
+def stamp_of(path: Location) -> FileStamp | None:
     """It changes when the file does. None where there is no file."""
     try:
         if isinstance(path, Remote):

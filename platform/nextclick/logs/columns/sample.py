@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextclick.logs.cells import Mask, as_array, as_ids, as_mask, as_text, is_text, share_matching
-from nextclick.logs.fields import SCHEMA_KEY, Each, Embedded, Field, Path, Step, Values, read_paths, take_step
+from nextclick.logs.fields import SCHEMA_KEY, Each, Embedded, Field, Path, PathStep, Values, read_paths, take_step
 from nextclick.logs.formats.json_text import parse_whole
 from nextclick.logs.formats.records import RECORD
 from nextclick.logs.vendors import vendor_of
@@ -104,7 +104,7 @@ class Sample:
 def _fields_in(values: Values, names: tuple[str, ...], path: Path) -> Iterator[tuple[Field, Values]]:
     kind = values.array.type
 
-    def inside(steps: tuple[Step, ...], *name: str) -> Iterator[tuple[Field, Values]]:
+    def inside(steps: tuple[PathStep, ...], *name: str) -> Iterator[tuple[Field, Values]]:
         reached = values
         for step in steps:
             reached = take_step(reached, step)
