@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from nextclick_models.contract import Range, SearchSpace
+from nextclick_models.geometric import scatter
 from nextclick_models.graphs.batches import Collator
 from nextclick_models.graphs.transitions import AttributedBatch, attributed_graph
 from nextclick_models.layers import Dropout, start_as_identity

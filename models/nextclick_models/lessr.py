@@ -7,9 +7,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.utils import scatter, softmax
 
 from nextclick_models.contract import SearchSpace
+from nextclick_models.geometric import scatter, softmax
 from nextclick_models.graphs.batches import Collator
 from nextclick_models.graphs.lossless import LessrBatch, lessr_graphs
 from nextclick_models.layers import Dropout

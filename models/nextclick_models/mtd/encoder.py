@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
 
+from nextclick_models.geometric import softmax
 from nextclick_models.graphs.causal import CausalBatch
 from nextclick_models.layers import Dropout, weighted_sums
 from nextclick_models.mtd.settings import MtdSettings
