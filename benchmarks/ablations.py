@@ -35,9 +35,11 @@ def changed(model: TwoStage, **settings: Any) -> TwoStage:
 
 def ablate(dataset: Dataset) -> None:
     training = Training(Job(dataset, "two-stage", {}))
-    training.learn_period("train")
+    for phase in training.phases_of("train"):
+        phase()
     earlier = deepcopy(training.model)
-    training.learn_period("validation")
+    for phase in training.phases_of("validation"):
+        phase()
     model = training.model
     assert isinstance(earlier, TwoStage) and isinstance(model, TwoStage)
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from nextclick_models.columns import ColumnNames
 from nextclick_models.counts import count_clicks
 from nextclick_models.migrations import upgrade_weights
-from nextclick_models.ranking import Ranking, best
+from nextclick_models.ranking import INSERTION_LIMIT, Ranking, best, best_labelled
 from nextclick_models.sessions import Arrays, Bools, Floats, Ints, Prefixes, Sessions
 from nextclick_models.tensors import padded
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nextclick_models.training.spec import HeldOutData, PeriodData, TrainSpec
 
 _SCORES_AT_ONCE = 1 << 23
+_GPU_SCORES_AT_ONCE = 1 << 26
 _MIN_PREFIXES_AT_ONCE = 16
 
 
@@ -64,6 +65,7 @@ class Model[S: Settings](nn.Module):
     search_space: ClassVar[SearchSpace] = {}
     takes_unordered: ClassVar[bool] = False  # it can learn from users' sets of items
     learns_online: ClassVar[bool] = True  # it can learn a few sessions without going over the earlier ones
+    uses_gpu: ClassVar[bool] = False  # it trains on a GPU where there is one; a model that only counts does not
     updates_by_gradient: ClassVar[bool] = False  # online too; it then has `update_spec`, `queries` and `vectors`
 
     clicks: Tensor  # [items]
@@ -160,10 +162,32 @@ class Model[S: Settings](nn.Module):
 
 
 def scan(
-    scores: Callable[[Prefixes, Ints | None], Floats], prefixes: Prefixes, k: int, among: Ints | None, items: int
+    scores: Callable[[Prefixes, Ints | None], Floats | Tensor],
+    prefixes: Prefixes,
+    k: int,
+    among: Ints | None,
+    items: int,
+    on_gpu: bool = False,
 ) -> Ranking:
     """Score every item, or every one of `among`, a few prefixes at a time, and keep the best k."""
-    rows = max(_MIN_PREFIXES_AT_ONCE, _SCORES_AT_ONCE // items)
-    parts = [best(scores(prefixes[start : start + rows], among), k) for start in range(0, len(prefixes), rows)]
+    rows = max(_MIN_PREFIXES_AT_ONCE, (_GPU_SCORES_AT_ONCE if on_gpu else _SCORES_AT_ONCE) // items)
+    parts = [_best(scores(prefixes[start : start + rows], among), k) for start in range(0, len(prefixes), rows)]
     columns, kept = map(np.concatenate, zip(*parts, strict=True))
     return Ranking(columns if among is None else among[columns], kept)
+
+
+def _best(scores: Floats | Tensor, k: int) -> Ranking:
+    if not isinstance(scores, Tensor):
+        return best(scores, k)
+    return best_on_device(scores, k) if scores.is_cuda else best(scores.numpy(), k)
+
+
+def best_on_device(scores: Tensor, k: int) -> Ranking:
+    """As `best`, but only the best scores go to the host, and the rows in which equal ones lie across the cut."""
+    if not 0 < k < min(scores.shape[1], INSERTION_LIMIT):
+        return best(scores.cpu().numpy(), k)
+    kept, items = (part.cpu().numpy() for part in scores.topk(k + 1))
+    ranking = best_labelled(items, kept, k)
+    if len(tied := np.flatnonzero(kept[:, k - 1] == kept[:, k])):
+        ranking.items[tied] = best(scores[tied].cpu().numpy(), k).items
+    return ranking

@@ -23,7 +23,6 @@ from nextclick_models.training.trainer import Trainer
 from nextclick_models.training.workers import WorkerGroup
 
 _BLOCK_SCORES = 1 << 18
-_GPU_BLOCK_SCORES = 1 << 25
 _PREFIXES_AT_ONCE = 256
 _GATHERED_SHARE = 0.25  # for more of the catalogue than this, copying vectors costs more than scoring them all
 
@@ -88,6 +87,7 @@ class NeuralModel[N: NeuralSettings](Model[N]):
         "item_learning_rate": Range(0.01, 0.1, log=True),
         "cosine_scale": Range(8.0, 20.0),
     }
+    uses_gpu = True
     updates_by_gradient = True
     click_columns: ClassVar[tuple[str, ...]] = ()  # with ("kind",), a batch has `click_kind`, and so on
     reads_users = False  # if so, `batch["users"]` holds each user + 1, and the encoder gets `batch["user_vectors"]`
@@ -168,22 +168,26 @@ class NeuralModel[N: NeuralSettings](Model[N]):
 
     def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
         """Many prefixes meet the table a block at a time, so that it is read once and the scores stay in cache."""
-        if among is not None or k > INSERTION_LIMIT or len(prefixes) * self.item_count <= _BLOCK_SCORES:
-            return scan(partial(NeuralModel.scores, self), prefixes, k, among, self.item_count)
+        on_gpu = self.clicks.is_cuda
+        if on_gpu or among is not None or k > INSERTION_LIMIT or len(prefixes) * self.item_count <= _BLOCK_SCORES:
+            return scan(self._products, prefixes, k, among, self.item_count, on_gpu)
         starts = range(0, len(prefixes), _PREFIXES_AT_ONCE)
         parts = [self._top_by_blocks(self.queries(prefixes[at : at + _PREFIXES_AT_ONCE]), k) for at in starts]
         return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _top_by_blocks(self, queries: Tensor, k: int) -> Ranking:
-        width = (_GPU_BLOCK_SCORES if queries.is_cuda else _BLOCK_SCORES) // len(queries)
+        width = _BLOCK_SCORES // len(queries)
         blocks = (
-            ((queries @ vectors.T).cpu().numpy(), number * width + np.arange(len(vectors)))
+            ((queries @ vectors.T).numpy(), number * width + np.arange(len(vectors)))
             for number, vectors in enumerate(self.vectors.split(width))
         )
         return best_of_blocks(blocks, len(queries), min(k, self.item_count))
 
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
+        return self._products(prefixes, among).cpu().numpy()
+
+    def _products(self, prefixes: Prefixes, among: Ints | None) -> Tensor:
         if among is not None and len(among) < _GATHERED_SHARE * self.item_count:
-            return (self.queries(prefixes) @ self.vectors[torch.from_numpy(among)].T).cpu().numpy()
-        scores = (self.queries(prefixes) @ self.vectors.T).cpu().numpy()
-        return scores if among is None else scores.take(among, 1)
+            return self.queries(prefixes) @ self.vectors[torch.from_numpy(among)].T
+        scores = self.queries(prefixes) @ self.vectors.T
+        return scores if among is None else torch.from_numpy(scores.cpu().numpy().take(among, 1))

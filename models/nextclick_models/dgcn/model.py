@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextclick_models.contract import Model, Range, SearchSpace, Size
+from nextclick_models.contract import Model, Range, SearchSpace, Size, scan
 from nextclick_models.counts import session_items
 from nextclick_models.dgcn.propagation import Edges, combined, layers
 from nextclick_models.dgcn.settings import DgcnSettings, LightGcnSettings
@@ -15,6 +15,7 @@ from nextclick_models.dgcn.training import PairTrainer, collate_pairs
 from nextclick_models.embedding import Embedding, ItemEmbedding
 from nextclick_models.layers import unit
 from nextclick_models.pairs import pack_pairs, unpack_pairs
+from nextclick_models.ranking import Ranking
 from nextclick_models.sessions import UNKNOWN, Arrays, Bools, Floats, Ints, Prefixes, Sessions, spread
 from nextclick_models.training.spec import PeriodData, TrainSpec, period_spec
 
@@ -27,6 +28,7 @@ class _Propagated(NamedTuple):
     vectors: Tensor
     degrees: Tensor
     priors: Tensor
+    pairs: Ints  # on the host
 
 
 class DgcnHn(Model[DgcnSettings]):
@@ -43,6 +45,7 @@ class DgcnHn(Model[DgcnSettings]):
         "popularity_weight": Range(0.3, 1.2),
         "learning_rate": Range(1e-3, 2e-2, log=True),
     }
+    uses_gpu = True
     takes_unordered = True
     learns_online = False
     paper_recipe: ClassVar[dict[str, Any]] = {
@@ -144,8 +147,14 @@ class DgcnHn(Model[DgcnSettings]):
     def can_answer(self, prefixes: Prefixes) -> Bools:
         return (prefixes.lengths > 0) | ((prefixes.users != UNKNOWN) & self._of_users)
 
-    @torch.inference_mode()
+    def top(self, prefixes: Prefixes, k: int, among: Ints | None = None) -> Ranking:
+        return scan(self._scores, prefixes, k, among, self.item_count, self.clicks.is_cuda)
+
     def scores(self, prefixes: Prefixes, among: Ints | None = None) -> Floats:
+        return self._scores(prefixes, among).cpu().numpy()
+
+    @torch.inference_mode()
+    def _scores(self, prefixes: Prefixes, among: Ints | None) -> Tensor:
         whole, device = self._ready(), self.device
         users = prefixes.users if self._of_users else np.full(len(prefixes), UNKNOWN)
         held, holder = self._items_of(users)
@@ -157,14 +166,12 @@ class DgcnHn(Model[DgcnSettings]):
         start = whole.vectors.new_zeros(len(prefixes), self.settings.dim)
         start[users != UNKNOWN] = self.node_embedding.weight[users[users != UNKNOWN]]
         states = list(layers(start, edges, self.settings, whole.states))
-        scores = (
-            torch.addmm(whole.priors, self.as_vectors(combined(states, self.settings)), whole.vectors.T).cpu().numpy()
-        )
+        scores = torch.addmm(whole.priors, self.as_vectors(combined(states, self.settings)), whole.vectors.T)
         scores[holder, held] = _HELD
         return scores if among is None else scores[:, among]
 
     def _items_of(self, users: Ints) -> tuple[Ints, Ints]:
-        pairs = self.pairs.cpu().numpy()
+        pairs = self._ready().pairs
         starts, ends = np.searchsorted(pairs, pack_pairs(users, 0)), np.searchsorted(pairs, pack_pairs(users + 1, 0))
         places, owner = spread(starts, ends - starts)
         return unpack_pairs(pairs[places])[1], owner
@@ -175,7 +182,11 @@ class DgcnHn(Model[DgcnSettings]):
             states = [state[: self.item_count].clone() for state in whole]
             degrees = torch.bincount(unpack_pairs(self.pairs)[1], minlength=self.item_count)
             self._propagated = _Propagated(
-                states, self.as_vectors(combined(states, self.settings)), degrees, self.priors()
+                states,
+                self.as_vectors(combined(states, self.settings)),
+                degrees,
+                self.priors(),
+                self.pairs.cpu().numpy(),
             )
         return self._propagated
 

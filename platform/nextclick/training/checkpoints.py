@@ -18,7 +18,7 @@ Tensors = dict[str, Tensor]
 _FORMAT_VERSION = "2"
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
     """How far a run has come."""
 
     phase: int = 0
@@ -31,7 +31,7 @@ class Record(BaseModel):
 
 @dataclass
 class Checkpoint:
-    record: Record = field(default_factory=Record)
+    record: RunRecord = field(default_factory=RunRecord)
     model: Tensors = field(default_factory=dict)
     moments: Tensors = field(default_factory=dict)  # the optimiser's
     best: Tensors = field(default_factory=dict)  # the weights of the phase's best epoch so far
@@ -49,7 +49,7 @@ class Checkpoint:
         with on_disk(path) as stored, safe_open(stored, "pt") as file:
             if file.metadata().get("format_version") != _FORMAT_VERSION:
                 raise UserError(f"Cannot resume: another release of nextclick wrote {path}. Train without --resume.")
-            checkpoint = cls(Record.model_validate_json(file.metadata()["record"]))
+            checkpoint = cls(RunRecord.model_validate_json(file.metadata()["record"]))
             for key in file.offset_keys():
                 part, name = key.split("/")
                 getattr(checkpoint, part)[name] = file.get_tensor(key).clone()

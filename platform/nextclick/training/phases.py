@@ -58,7 +58,7 @@ class Training:
         torch.manual_seed(job.options.seed)
         kind = model_type(job.model)
         settings = kind.settings_type.model_validate(job.settings).adapted(profile(job.dataset))
-        self.model = kind(settings).to(self.workers.device).eval()
+        self.model = kind(settings).to(self.workers.device if kind.uses_gpu else "cpu").eval()
         self.run = Run(self.model, job.options.seed, self.workers, watcher, job.checkpoint)
         if job.checkpoint and job.checkpoint.exists():
             self.run.state = Checkpoint.read(job.checkpoint)
@@ -110,11 +110,6 @@ class Training:
             validation = replace(validation, half=1)
         return self._score(self.model, validation).metrics(CUTOFFS)["NDCG@20"]
 
-    def learn_period(self, period: PeriodName) -> None:
-        """Count and learn one period. `complete` does this for each in turn, with checkpoints."""
-        for phase in self._phases_of(period):
-            phase()
-
     def ids(self) -> tuple[pa.Array, pa.Array]:
         """The items and users that the finished model knows."""
         size, dataset = self._size(self.learned[-1]), self.job.dataset
@@ -132,17 +127,18 @@ class Training:
         return self.run.state.record.breakdown
 
     def _phases(self) -> list[Callable[[], None]]:
-        phases = self._phases_of("train")
+        phases = self.phases_of("train")
         phases += [partial(self._learn_held_out, phase) for phase in self.model.held_out_phases()]
         if "validation" in self.learned:
-            phases += self._phases_of("validation")
+            phases += self.phases_of("validation")
         if self.job.dataset.examples("test"):
             phases.append(self._test)
         if "test" in self.learned:
-            phases += self._phases_of("test")
+            phases += self.phases_of("test")
         return phases
 
-    def _phases_of(self, period: PeriodName) -> list[Callable[[], None]]:
+    def phases_of(self, period: PeriodName) -> list[Callable[[], None]]:
+        """Those that count and learn one period."""
         return [partial(self.count, period), partial(self._learn, period), self.model.reindex]
 
     def count(self, period: PeriodName) -> None:
