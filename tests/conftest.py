@@ -3,11 +3,13 @@ import shutil
 import socket
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
-from playwright.sync_api import Page, sync_playwright
 
-from nextclick.runtime.session import ray_session
+# Fixtures import Ray and Playwright themselves, so that the tests of a GPU run on a machine that has neither.
+if TYPE_CHECKING:
+    from playwright.sync_api import Page
 
 # A test that forgets `local_ray` fails, rather than starting a default Ray, which calls other hosts.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
@@ -33,13 +35,17 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.fixture(scope="session")
 def local_ray() -> Iterator[None]:
+    from nextclick.runtime.session import ray_session
+
     with ray_session(min_cpus=2):
         yield
 
 
 @pytest.fixture
-def page() -> Iterator[Page]:
+def page() -> Iterator["Page"]:
     """In a real browser. The test fails if the page reports an error."""
+    from playwright.sync_api import sync_playwright
+
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:

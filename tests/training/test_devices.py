@@ -1,15 +1,22 @@
 """What a GPU needs. The tests that are marked run only where there is one."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from nextclick.recommender.folder import load
 from nextclick.training.devices import prefetched
 from nextclick.training.options import JobOptions
 from nextclick.training.phases import Job, Training
+from nextclick_models.contract import best_on_device
 from nextclick_models.mtd.model import Mtd
 from nextclick_models.neural import NeuralModel
+from nextclick_models.ranking import best
 from nextclick_models.registry import MODELS, model_type
+from nextclick_models.sessions import Prefixes
 from nextclick_models.training.spec import LoopSettings
 from nextclick_models.training.trainer import Trainer
 from nextclick_models.training.workers import WorkerGroup
@@ -18,6 +25,13 @@ from support import cycle_sessions, small_settings, write_dataset
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 NEURAL = [name for name in MODELS if issubclass(model_type(name), NeuralModel)]
 LEARNED = [name for name in MODELS if issubclass(model_type(name).settings_type, LoopSettings)]
+VARIANTS = [
+    *((name, {}) for name in LEARNED),
+    ("gru", {"loss": "full"}),
+    ("mtd", {"graph_task": "summed"}),
+    ("dgcn-hn", {"loss": "bpr"}),
+]
+ON_GPU = WorkerGroup(device=torch.device("cuda"))
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +63,7 @@ def test_host_reads_are_noticed():
     assert len(reads.found) == 2
 
 
-@pytest.mark.parametrize(
-    ("name", "changes"),
-    [*((name, {}) for name in LEARNED), ("gru", {"loss": "full"}), ("mtd", {"graph_task": "summed"})],
-)
+@pytest.mark.parametrize(("name", "changes"), VARIANTS)
 def test_no_step_reads_a_tensor_on_the_host(dataset, name, changes, monkeypatch):
     reads, step, draw = HostReads(), Trainer.step, Mtd.draw_neighbourhoods
 
@@ -82,6 +93,21 @@ def test_prefetching_keeps_order_and_passes_errors_on():
         next(ahead)
 
 
+def test_counting_models_leave_the_gpu_alone(dataset):
+    assert [name for name in MODELS if model_type(name).uses_gpu] == LEARNED
+    for name in MODELS.keys() - LEARNED:
+        training = Training(Job(dataset, name, {}), ON_GPU)
+        assert training.complete().test
+        assert {tensor.device.type for tensor in training.model.state_dict().values()} == {"cpu"}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("k", [1, 7, 40, 50])
+def test_ranking_on_the_device_orders_ties_as_the_host_does(device, k):
+    scores = np.random.default_rng(0).integers(60, size=(200, 40)).astype(np.float32)
+    np.testing.assert_equal(best_on_device(torch.tensor(scores, device=device), k), best(scores, k))
+
+
 @needs_gpu
 @pytest.mark.parametrize("name", NEURAL)
 @pytest.mark.parametrize(("mixed_precision", "tolerance"), [(False, 0.01), (True, 0.05)])
@@ -89,18 +115,18 @@ def test_a_gpu_takes_the_steps_of_a_cpu(dataset, name, mixed_precision, toleranc
     fields = model_type(name).settings_type.model_fields
     without_chance = {field: 0 for field in fields if field.endswith("dropout") or field == "graph_rounds"}
 
-    def first_loss(device, mixed):
-        settings = small_settings(name, epochs=1, mixed_precision=mixed, **without_chance)
-        job = Job(dataset, name, settings, JobOptions(refit=False))
-        return Training(job, WorkerGroup(device=torch.device(device))).complete().epochs[0].loss
+    def losses(workers, mixed):
+        settings = small_settings(name, epochs=2, loss="full", mixed_precision=mixed, **without_chance)
+        card = Training(Job(dataset, name, settings, JobOptions(refit=False)), workers).complete()
+        return [epoch.loss for epoch in card.epochs if epoch.phase == "fit"]
 
-    assert first_loss("cuda", mixed_precision) == pytest.approx(first_loss("cpu", False), rel=tolerance)
+    assert losses(ON_GPU, mixed_precision) == pytest.approx(losses(WorkerGroup(), False), rel=tolerance)
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", LEARNED)
-def test_a_gpu_learns_as_well_as_a_cpu_and_never_waits_in_a_step(dataset, name, monkeypatch):
-    job, step = Job(dataset, name, small_settings(name)), Trainer.step
+@pytest.mark.parametrize(("name", "changes"), VARIANTS)
+def test_a_gpu_learns_as_well_as_a_cpu_and_never_waits_in_a_step(dataset, name, changes, monkeypatch, tmp_path):
+    job, step = Job(dataset, name, small_settings(name, **changes)), Trainer.step
     cpu = Training(job).complete()
 
     def watched(*arguments):
@@ -111,5 +137,34 @@ def test_a_gpu_learns_as_well_as_a_cpu_and_never_waits_in_a_step(dataset, name, 
             torch.cuda.set_sync_debug_mode("default")
 
     monkeypatch.setattr(Trainer, "step", watched)
-    gpu = Training(job, WorkerGroup(device=torch.device("cuda"))).complete()
+    training = Training(job, ON_GPU)
+    gpu = training.complete()
     assert gpu.test.metrics["HR@20"] == pytest.approx(cpu.test.metrics["HR@20"], abs=0.05)
+
+    training.publish(tmp_path / "model", gpu)
+    loaded, prefixes = load(tmp_path / "model").model, Prefixes.of([[3, 4], [9], [20, 21, 22]])
+    assert loaded.device.type == "cpu"
+    np.testing.assert_allclose(loaded.top(prefixes, 5).scores, training.model.top(prefixes, 5).scores, atol=1e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_gpu_takes_a_paper_recipe_and_sessions_without_edges(name, tmp_path):
+    pairs = write_dataset(tmp_path / "data", [session[:2] for session in cycle_sessions()])
+    settings = model_type(name).paper_recipe | {"dim": 24, "epochs": 3, "min_steps": 12}
+    losses = [epoch.loss for epoch in Training(Job(pairs, name, settings), ON_GPU).complete().epochs]
+    assert losses[1] < losses[0]
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["two-stage", "lessr", "dgcn-hn"])
+def test_a_gpu_resumes_from_a_checkpoint(dataset, name, tmp_path):
+    def interrupt(progress):
+        if progress.result and "epoch 2/" in progress.activity:
+            raise InterruptedError
+
+    job = Job(dataset, name, small_settings(name, epochs=3), checkpoint=tmp_path / "checkpoint")
+    with pytest.raises(InterruptedError):
+        Training(job, ON_GPU, watcher=interrupt).complete()
+    resumed, whole = (Training(each, ON_GPU).complete() for each in (job, replace(job, checkpoint=None)))
+    assert resumed.epochs[2].loss == pytest.approx(whole.epochs[2].loss, rel=0.05)
