@@ -1,89 +1,68 @@
-"""Training the GRU model on one GPU, beside a plain PyTorch loop of the same shape. It needs no Ray and no data."""
+"""Training on one GPU, beside a plain PyTorch loop at the same batch size. It needs no Ray.
+
+It takes two folders from `nextclick prepare`: one of sessions, and an unordered one for dgcn-hn.
+"""
 
 import argparse
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from statistics import median
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
-from torch import nn
-from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader
 
-from nextclick.datasets.folder import PERIODS, Dataset, DatasetManifest, Period, Shard
+from nextclick.datasets.folder import Dataset
+from nextclick.training.loop import fit
 from nextclick.training.phases import Job, Training
-from nextclick_models.sessions import offsets_of
 from nextclick_models.training.workers import WorkerGroup
-from steps import rate_of, stepper
+from plain_loops import plain_step
+from runs import row
+from steps import rate_of
 
-ITEMS, SESSIONS, DIM, MAX_CLICKS = 43_000, 200_000, 100, 20  # about diginetica's
-
-
-def made_up_dataset(folder: Path) -> Dataset:
-    random = np.random.default_rng(0)
-    offsets = offsets_of(1 + random.geometric(0.25, SESSIONS))
-    items = (ITEMS ** random.random(offsets[-1])).astype(np.int32) - 1
-    table = pa.table({"items": pa.ListArray.from_arrays(offsets, items), "user": np.full(SESSIONS, -1)})
-    pq.write_table(table, folder / "train.parquet")
-    shard = Shard(file="train.parquet", first_session=0, sessions=SESSIONS, clicks=len(items))
-    periods = dict.fromkeys(PERIODS, Period(shards=[], items=ITEMS, users=0, fingerprint=""))
-    periods["train"] = Period(shards=[shard], items=ITEMS, users=0, fingerprint="")
-    about = {"fingerprint": "", "has_times": False, "test_is_separate": False, "options": {}, "steps": []}
-    return Dataset(folder, DatasetManifest(periods=periods, **about))
+SESSION_MODELS = ["two-stage", "lessr", "gag", "mtd", "gcrnn", "gru"]
+EPOCHS = 4
+PLAIN_REPEATS = 3
 
 
-def padded_batch(examples: list[tuple[np.ndarray, int]]) -> tuple[torch.Tensor, ...]:
-    prefixes = [torch.from_numpy(prefix) for prefix, _ in examples]
-    lengths, targets = torch.tensor(list(map(len, prefixes))), torch.tensor([target for _, target in examples])
-    return pad_sequence(prefixes, batch_first=True), lengths, targets
+def counted(dataset: Dataset, name: str, settings: dict[str, object], device: torch.device) -> Training:
+    training = Training(Job(dataset, name, settings | {"epochs": EPOCHS}), WorkerGroup(device=device))
+    training.count("train")
+    return training
 
 
-def plain_rate(dataset: Dataset, device: torch.device, batch_size: int, seconds: float) -> float:
-    """A DataLoader, padded batches, nn.GRU, the full softmax and Adam, in float32."""
-    prefixes, targets = dataset.sessions(dataset.manifest.periods["train"].shards[0]).examples()
-    prefixes = prefixes.latest(MAX_CLICKS)
-    examples = [(prefixes.items[a:b], t) for a, b, t in zip(prefixes.starts, prefixes.ends, targets, strict=True)]
-    on_gpu = device.type == "cuda"
-    loader = DataLoader(
-        examples, batch_size, shuffle=True, collate_fn=padded_batch, num_workers=4 if on_gpu else 0, pin_memory=on_gpu
-    )
-    layers = nn.ModuleList([nn.Embedding(ITEMS, DIM), nn.GRU(DIM, DIM, batch_first=True), nn.Linear(DIM, DIM)]).to(
-        device
-    )
-    (table, gru, output), optimiser = layers, torch.optim.Adam(layers.parameters())
-    batches = (batch for _ in count() for batch in loader)
+def our_rate(training: Training) -> float:
+    """The median of whole epochs of the training loop, without validation. The first warms up."""
+    spec = training.model.train_spec(training.period_data("train"))
+    fit(training.run, replace(spec, validate=None), "fit")
+    return median(epoch.examples / epoch.seconds for epoch in training.run.state.record.epochs[1:])
 
-    def step() -> int:
-        items, lengths, targets = (part.to(device, non_blocking=True) for part in next(batches))
-        last = gru(table(items))[0][torch.arange(len(items), device=device), lengths - 1]
-        nn.functional.cross_entropy(output(last) @ table.weight.T, targets).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        return len(items)
 
-    return rate_of(step, seconds)
+def plain_rate(training: Training, seconds: float) -> float:
+    step = plain_step(training)
+    rate_of(step, seconds / 2)
+    return median(rate_of(step, seconds) for _ in range(PLAIN_REPEATS))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sessions", type=Path)
+    parser.add_argument("unordered", type=Path)
+    parser.add_argument("--models", nargs="+", default=[*SESSION_MODELS, "dgcn-hn"])
     parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=1, help="of each timing of a plain loop")
     arguments = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        dataset = made_up_dataset(Path(scratch))
-        print("| Batch | Loop | Examples a second | Times the plain loop |")
-        for batch_size in 512, 4096:
-            plain = plain_rate(dataset, arguments.device, batch_size, arguments.seconds)
-            print(f"| {batch_size} | Plain PyTorch | {plain:,.0f} | 1 |")
-            for loss in "full", "sampled":
-                job = Job(dataset, "gru", {"batch_size": batch_size, "loss": loss})
-                training = Training(job, WorkerGroup(device=arguments.device))
-                training.count("train")
-                ours = rate_of(stepper(training), arguments.seconds)
-                print(f"| {batch_size} | nextclick, {loss} loss | {ours:,.0f} | {ours / plain:.1f} |", flush=True)
+    if arguments.device.type == "cuda":
+        print(f"{torch.cuda.get_device_name(arguments.device)}, PyTorch {torch.__version__}, CUDA {torch.version.cuda}")
+    row("Model", "Batch", "Plain, examples a second", "Same loss", "Times plain", "Default loss", "Times plain")
+    for name in arguments.models:
+        folder, same_loss = (arguments.unordered, "bpr") if name == "dgcn-hn" else (arguments.sessions, "full")
+        dataset = Dataset.open(folder)
+        training = counted(dataset, name, {"loss": same_loss}, arguments.device)
+        plain = plain_rate(training, arguments.seconds)
+        cells = [f"`{name}`", training.model.settings.batch_size, f"{plain:,.0f}"]
+        for loss in same_loss, "sampled":
+            ours = our_rate(counted(dataset, name, {"loss": loss}, arguments.device))
+            cells += [f"{ours:,.0f}", f"{ours / plain:.1f}"]
+        row(*cells)
 
 
 if __name__ == "__main__":
