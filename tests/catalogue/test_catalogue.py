@@ -354,3 +354,72 @@ def test_real_catalogues(file, count, field, real_data):
     items, report = read_catalogue(real_data / file)
     assert (len(items), report.unavailable, report.problems()) == (count, 0, [])
     assert items[field].null_count < count / 5
+
+
+@pytest.mark.parametrize(
+    ("name", "offered", "withdrawn"),
+    [
+        ("is_unavailable", "0", "1"),
+        ("Not in stock", "no", "yes"),
+        ("not_available", "false", "true"),
+        ("out_of_stock_flag", "N", "Y"),
+        ("is_oos", "", "1"),
+        ("Status", "1", "0"),
+        ("status", "true", "false"),
+        ("deleted_at", "0000-00-00 00:00:00", "2026-01-02 10:00:00"),
+        ("Product Visible?", "Y", "N"),
+        ("Quantité", "3", "0"),
+        ("stock", "Only 2 left", "In stock (0)"),
+    ],
+)
+def test_other_ways_to_say_that_an_item_cannot_be_bought(read, name, offered, withdrawn):
+    catalogue = read(f"sku,title,{name}\nA,Tent,{offered}\nB,Stove,{withdrawn}\n")
+    assert (sold_out(catalogue), catalogue.report.odd_rows) == (["B"], 0)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    ["reserved_stock 0 2", "available_colors 0 2", "hide_when_sold_out 0 1", "status 0 0", "status 0 3"],
+)
+def test_columns_that_only_sound_like_stock_withdraw_nothing(read, columns):
+    assert sold_out(read("sku,title,{}\nA,Tent,{}\nB,Stove,{}\n".format(*columns.split()))) == []
+
+
+@pytest.mark.parametrize("name", ["Torino stock", "stock_outlet"])
+def test_a_warehouses_name_does_not_turn_its_stock_around(read, name):
+    assert sold_out(read(f"sku,{name}\nA,1\nB,0\n")) == ["B"]
+
+
+def test_a_status_that_is_off_outweighs_a_count_and_stays_a_field(read):
+    catalogue = read("source_code,sku,status,quantity\ndefault,A,1,3\ndefault,B,0,5\n")
+    assert by_id(catalogue, "available", "status") == {"A": (True, 1), "B": (False, 0)}
+
+
+def test_a_count_that_is_not_tracked_says_nothing(read):
+    assert sold_out(read("SKU,Track Inventory,Current Stock Level\nA,none,0\nB,by product,0\n")) == ["B"]
+
+
+def test_units_set_aside_in_shopifys_inventory_do_not_sell_an_item_out(read):
+    catalogue = read(
+        "Handle,SKU,Location,Incoming,Unavailable,Committed,Available\n"
+        "lamp,A,Berlin,0,1,0,4\nlamp,A,Paris,not stocked,not stocked,not stocked,not stocked\nmat,B,Berlin,0,0,2,0\n"
+    )
+    assert (sold_out(catalogue), catalogue.report.odd_rows) == (["B"], 0)
+
+
+def test_a_sale_that_is_switched_off_leaves_the_price(read):
+    catalogue = read("SKU,Price,Sale Price,On Sale\nA,9.00,5.00,No\nB,9.00,5.00,Yes\n")
+    assert by_id(catalogue, "price", "on_sale") == {"A": (9, False), "B": (5, True)}
+
+
+def test_nested_prices_are_read_and_nested_costs_are_not_kept(read):
+    catalogue = read(json.dumps({"id": "A", "priceInfo": {"price": 9, "cost": 2, "currencyCode": "EUR"}}))
+    assert by_id(catalogue, "price", "currency") == {"A": (9, "EUR")}
+    assert [name for name in catalogue.items.table.column_names if "cost" in name] == []
+
+
+def test_a_variant_does_not_get_the_first_variants_fields(read):
+    variants = [{"sku": "A", "size": "S", "cost": 4}, {"sku": "B", "size": "L", "cost": 5}]
+    records = read(json.dumps({"title": "Tent", "variants": variants}), ["A", "B"]).items.table.to_pylist()
+    assert "L" in records[1].values()
+    assert not any(value in ("A", "S", 4, 5) for value in records[1].values())

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.catalogue.names import ABOUT_STOCK, IN_STOCK, OUT_OF_STOCK, USUAL, FeedVendor, named, vendor_of
+from nextclick.catalogue.names import (
+    ABOUT_LACK,
+    ABOUT_STOCK,
+    IN_STOCK,
+    OUT_OF_STOCK,
+    USUAL,
+    FeedVendor,
+    named,
+    vendor_of,
+)
 from nextclick.catalogue.options import CatalogueOptions, Role
 from nextclick.catalogue.values import holds_text, is_list, text_of, word
 from nextclick.errors import UserError
@@ -22,6 +31,9 @@ _MAX_ATTRIBUTES = 100
 _SAMPLE_ROWS = 1_000
 _SHOWN_COLUMNS, _SHOWN_IDS = 50, 3
 _MOSTLY = 0.9
+_COUNT = r"^-?\d+(\.0+)?$"
+_ON = r"(?i)^(1(\.0+)?|true|yes|t|y)$"
+_FLAG = rf"{_ON}|^(0(\.0+)?|false|no|f|n)$"
 
 
 @dataclass
@@ -69,6 +81,10 @@ def find_columns(source: str, table: pa.Table, options: CatalogueOptions) -> Col
     roles["id"] = [name for name in roles["id"] if not is_list(table[name].type)]
     if "tracked" not in chosen:  # an empty cell says something there
         roles["tracked"] = named(USUAL["tracked"], table.column_names)
+    if "sold_out" not in chosen.keys() | vendor.names.keys():
+        roles["sold_out"] += [name for name in free if name not in roles["sold_out"] and _marks_lack(name, table[name])]
+    if "published" not in chosen:
+        roles["published"] += [name for name in roles["status"] if _is_switch(table[name])]
     if columns.given & {"available", "quantity"}:
         roles["available"], roles["quantity"] = chosen.get("available", []), chosen.get("quantity", [])
     elif not (roles["available"] or roles["quantity"]):
@@ -77,6 +93,8 @@ def find_columns(source: str, table: pa.Table, options: CatalogueOptions) -> Col
         if len(roles["available"]) > 1:
             first, second, *_ = roles["available"]
             raise columns.error(f"may have its stock in {first} or {second}: add --catalogue-columns available=COLUMN")
+        if roles["available"] and share_matching(text_of(table[roles["available"][0]]), _COUNT) > _MOSTLY:
+            roles["available"], roles["quantity"] = [], roles["available"]  # so that backorders are allowed for
     for role in "available", "quantity":
         roles[role] = roles[role][:1]
     return columns
@@ -103,8 +121,17 @@ def _holds_stock(name: str, column: pa.ChunkedArray) -> bool:
     stock_words = {*IN_STOCK.split(), *OUT_OF_STOCK.split()}
     if sum(one in stock_words for one in words) > _MOSTLY * len(words):
         return True
-    counts_or_flags = r"(?i)^(-?\d+(\.0+)?|true|false|yes|no|y|n)$"
-    return bool(ABOUT_STOCK.match(plain(name))) and share_matching(sample, counts_or_flags) > _MOSTLY
+    return bool(ABOUT_STOCK.match(plain(name))) and share_matching(sample, f"{_COUNT}|{_FLAG}") > _MOSTLY
+
+
+def _marks_lack(name: str, column: pa.ChunkedArray) -> bool:
+    return bool(ABOUT_LACK.match(plain(name))) and share_matching(text_of(column), _FLAG) > _MOSTLY
+
+
+def _is_switch(status: pa.ChunkedArray) -> bool:
+    """A status of 1 and 0 is on and off. Among other codes, or alone, 0 may mean anything."""
+    text = text_of(status)
+    return share_matching(text, _FLAG) > _MOSTLY and share_matching(text, _ON) > 0
 
 
 def _with_attributes(table: pa.Table, vendor: FeedVendor) -> pa.Table:

@@ -10,7 +10,7 @@ from nextclick.catalogue.columns import Columns
 from nextclick.catalogue.names import PRIVATE
 from nextclick.catalogue.options import Role
 from nextclick.catalogue.prices import currency_in, on_sale_now, read_prices
-from nextclick.catalogue.stock import count_in
+from nextclick.catalogue.stock import count_in, is_yes
 from nextclick.catalogue.values import (
     BETWEEN_VALUES,
     categories_of,
@@ -29,7 +29,7 @@ from nextclick.items.table import CATEGORY_SEPARATOR, SCHEMA
 from nextclick.logs.cells import as_mask
 from nextclick.logs.names import plain
 
-_ALSO_FIELDS: tuple[Role, ...] = ("id", "subcategory", "quantity", "status")  # still worth filtering on
+_ALSO_FIELDS: tuple[Role, ...] = ("id", "subcategory", "on_sale", "quantity", "status")  # still worth filtering on
 
 
 def read_fields(columns: Columns, variants: Variants, id_column: str) -> tuple[dict[str, pa.Array], list[str]]:
@@ -77,6 +77,7 @@ def _prices(columns: Columns, variants: Variants) -> tuple[pa.Array, pa.Array, l
     """What a shopper pays today. A parent without a price has its cheapest variant's."""
     amounts, currencies, notes = np.full(len(columns.table), np.nan), columns.text("currency"), []
     on_sale = on_sale_now(columns.text("sale_start"), columns.text("sale_end"))
+    on_sale = on_sale & as_mask(map_distinct(columns.text("on_sale"), is_yes, pa.bool_()).fill_null(True))
     for name in columns.roles["price"][:1] + columns.roles["sale_price"][:1]:
         found = read_prices(name, columns.table[name])
         applies = on_sale & (found.amounts > 0) if name in columns.roles["sale_price"] else True
@@ -90,6 +91,7 @@ def _prices(columns: Columns, variants: Variants) -> tuple[pa.Array, pa.Array, l
 
 def _own_fields(columns: Columns, variants: Variants, id_column: str) -> dict[str, pa.Array]:
     used = {name for role, names in columns.roles.items() if role not in _ALSO_FIELDS for name in names}
+    used -= set(columns.roles["status"])  # which may be what tells `published` too
     fields: dict[str, pa.Array] = {}
     for name, column in zip(columns.table.column_names, columns.table.columns, strict=True):
         if name in used or name == id_column or PRIVATE.fullmatch(plain(name)) or not holds_text(column.type):

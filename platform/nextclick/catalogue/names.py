@@ -21,28 +21,31 @@ USUAL: dict[Role, str] = {
     "beschreibung",
     "category": "category categories categorypath categoryname productcategory productcategories itemcategory "
     "maincategory category1 categoryl1 producttype googleproductcategory genres genre department categoryid "
+    "categoriesname "
     "kategorie catégorie categoría",
     "subcategory": "subcategory category2 categoryl2 itemcategory2 category3 categoryl3 itemcategory3 category4 "
     "categoryl4 itemcategory4 itemcategory5",
     "brand": "brand brands brandname itembrand productbrand vendor manufacturer marke hersteller marque marca",
     "price": "price variantprice regularprice unitprice itemprice productprice currentprice sellingprice retailprice "
-    "listprice priceamount pricevalue preis prix precio",
+    "listprice priceamount pricevalue offersprice priceinfoprice preis prix precio",
     "sale_price": "saleprice specialprice",
+    "on_sale": "onsale isonsale",
     "sale_start": "datesalepricestarts specialpricefromdate",
     "sale_end": "datesalepriceends specialpricetodate salepriceeffectivedate",
-    "currency": "currency currencycode pricecurrency",
+    "currency": "currency currencycode pricecurrency offerspricecurrency priceinfocurrencycode",
     "tags": "tags tag producttags keywords labels",
     "available": "available isavailable variantavailable availableforsale availability instock isinstock stockstatus "
     "inventorystatus availabilitystatus verfügbar verfügbarkeit lieferbar disponible",
     "sold_out": "soldout issoldout outofstock isoutofstock unavailable discontinued isdiscontinued deleted isdeleted "
-    "archived isarchived disabled hidden",
+    "archived isarchived disabled isdisabled hidden ishidden inactive isinactive deletedat archivedat",
     "quantity": "stock stockquantity stockqty variantinventoryqty variantinventoryquantity inventoryquantity "
-    "inventoryqty inventory stocklevel stockcount qty quantity onhand quantitytosellonfacebook bestand lagerbestand",
+    "inventoryqty inventory stocklevel stockcount qty quantity onhand quantitytosellonfacebook bestand lagerbestand "
+    "menge quantité quantite cantidad existencias quantità giacenza voorraad estoque",
     "backorder": "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock backordersallowed "
     "allowbackorders backorders backorder",
     "tracked": "variantinventorytracker inventorytracker variantinventorymanagement trackinventory",
     "published": "published ispublished publishedononlinestore productonline active isactive enabled isenabled "
-    "visible isvisible",
+    "visible isvisible productvisible allowpurchases",
     "status": "status poststatus productstatus visibilityincatalog",
     "group": "itemgroupid groupid handle urlhandle variantgroup variantgroupid productgroupid styleid",
     "parent": "parent parentid parentsku postparent",
@@ -55,9 +58,16 @@ USUAL: dict[Role, str] = {
 # Columns that tell the variants or the warehouses of one id apart.
 VARIANT_DETAILS = "size color colour variant option1value warehouse location store"
 # What a shop would not show its visitors, so it never becomes a field.
-PRIVATE = re.compile(r"(unit|item|product|variant)?cost.*|purchaseprice|wholesaleprice|margin|download\d+url")
+PRIVATE = re.compile(r"(unit|item|product|variant|priceinfo)?cost.*|purchaseprice|wholesaleprice|margin|download\d+url")
 # Any other name that promises stock, such as "Units in stock".
-ABOUT_STOCK = re.compile(r"(?!.*(low|min|max|outof|date|code|config|manage|track)).*(stock|inventory|onhand|availab)")
+_NOT_THE_STOCK = (
+    "low|min|max|date|code|config|manage|track|reserved|committed|incoming|inbound|safety|reorder|restock|threshold"
+    "|colou?r|size|value|notif|alert|id$"
+)
+_LACK = "outofstock|soldout|unavailab|notinstock|notavailab|^(is|has)?(nostock|stockout|oos)(flag)?$"
+ABOUT_STOCK = re.compile(rf"(?!.*({_NOT_THE_STOCK}|{_LACK}|outof)).*(stock|inventory|onhand|availab)")
+# Any other name that says the opposite, such as "not_in_stock". Some name only what a shop does in that case.
+ABOUT_LACK = re.compile(rf"(?!.*({_NOT_THE_STOCK}|qty|quantity|when|if|allow|show|hide|sell|days|count)).*({_LACK})")
 
 # Words in cells, without case, spaces or punctuation. Whatever can be ordered is in stock.
 YES = "true t yes y x ja oui si sí"
@@ -67,11 +77,13 @@ IN_STOCK = (
     "limited lowstock onlineonly madetoorder unlimited auflager verfügbar lieferbar enstock disponible"
 )
 OUT_OF_STOCK = (
-    "outofstock notinstock nostock oos soldout unavailable notavailable temporarilyunavailable currentlyunavailable "
-    "discontinued instoreonly ausverkauft nichtverfügbar nichtlieferbar épuisé rupturedestock agotado"
+    "outofstock notinstock notstocked nostock oos soldout unavailable notavailable temporarilyunavailable "
+    "currentlyunavailable discontinued instoreonly ausverkauft nichtverfügbar nichtlieferbar épuisé "
+    "rupturedestock agotado"
 )
 UNPUBLISHED = "draft archived unlisted private pending future trash deleted disabled inactive hidden unpublished"
 BACKORDERS_ALLOWED = "continue notify allow"
+NOT_TRACKED = "none untracked nottracked"
 TOTALS = "total totals grandtotal sum summe gesamt"
 NOTHING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "None", "\\N", "(no genres listed)")
 
@@ -92,6 +104,8 @@ class FeedVendor:
 
 ANY_TABLE = FeedVendor("a table")
 VENDORS = (
+    # Its Unavailable counts the units that are set aside.
+    FeedVendor("a Shopify inventory export", signs=("handle incoming committed unavailable",), names={"sold_out": ""}),
     FeedVendor(
         "a Shopify export",
         signs=("handle variantsku", "handle variantprice", "urlhandle"),

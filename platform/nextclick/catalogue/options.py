@@ -16,6 +16,7 @@ Role = Literal[
     "brand",
     "price",
     "sale_price",
+    "on_sale",
     "sale_start",
     "sale_end",
     "currency",

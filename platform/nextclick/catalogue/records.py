@@ -28,9 +28,10 @@ def json_record(text: str) -> Record:
         return Record({key: quoted or bare for key, quoted, bare in pairs}, f"not valid JSON ({error.msg})")
     if not isinstance(record, dict):
         return Record({}, "not a JSON object")
+    variants = record.pop(VARIANTS) if isinstance(record.get(VARIANTS), list) else None
     cells: dict = _flat(record, "", _DEEPEST_FIELD)
     cells.pop(VARIANTS, None)
-    if isinstance(variants := record.get(VARIANTS), list):
+    if variants is not None:
         cells[VARIANTS] = [_flat(one, "", _DEEPEST_FIELD) for one in variants if isinstance(one, dict)]
     return Record(cells)
 

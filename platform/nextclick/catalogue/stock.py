@@ -11,16 +11,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nextclick.catalogue.columns import Columns
-from nextclick.catalogue.names import BACKORDERS_ALLOWED, IN_STOCK, NO, OUT_OF_STOCK, UNPUBLISHED, YES
+from nextclick.catalogue.names import BACKORDERS_ALLOWED, IN_STOCK, NO, NOT_TRACKED, OUT_OF_STOCK, UNPUBLISHED, YES
 from nextclick.catalogue.options import Role
 from nextclick.catalogue.values import map_distinct, word
 from nextclick.catalogue.variants import Variants
 from nextclick.logs.cells import Mask
 
 _COUNT = re.compile(
+    r"(only |in stock:? \(?)?"
     r"'?(?P<sign>[-+<>]?)=? ?(?P<whole>[1-9]\d{0,2}([.,' ]\d{3})+|\d+)([.,](?P<fraction>\d+))?\+?"
-    r"( (in stock|available|left|pcs|pieces|units))?"
+    r"( (in stock|available|left|left in stock|pcs|pieces|units))?\)?"
 )
+_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d\d")
 
 
 class Answer(IntEnum):
@@ -58,7 +60,7 @@ def read_stock(columns: Columns, variants: Variants, flawed: Mask) -> Stock:
     is_parent = variants.any_variant(np.ones(len(flawed), bool))
     needs_no_stock = _mapped(columns.text("backorder"), _allows_backorders, pa.bool_(), False) | is_parent
     if columns.roles["tracked"]:
-        needs_no_stock |= np.isin(answers("tracked"), (Answer.EMPTY, Answer.NO))
+        needs_no_stock |= _mapped(columns.text("tracked"), _is_untracked, pa.bool_(), True)
     answer = np.where(flag != Answer.EMPTY, flag, np.where(needs_no_stock, Answer.YES, count))
     if not (columns.roles["available"] or columns.roles["quantity"]):
         answer[:] = Answer.YES
@@ -91,7 +93,15 @@ def _answer(cell: str) -> Answer:
 
 
 def _allows_backorders(cell: str) -> bool:
-    return _answer(cell) == Answer.YES or word(cell) in BACKORDERS_ALLOWED.split()
+    return is_yes(cell) or word(cell) in BACKORDERS_ALLOWED.split()
+
+
+def _is_untracked(cell: str) -> bool:
+    return _answer(cell) == Answer.NO or word(cell) in NOT_TRACKED.split()
+
+
+def is_yes(cell: str) -> bool:
+    return _answer(cell) == Answer.YES
 
 
 def _is_withdrawn(status: str) -> bool:
@@ -104,4 +114,5 @@ def _is_unpublished(cell: str) -> bool:
 
 
 def _is_sold_out(cell: str) -> bool:
-    return _is_withdrawn(cell) or (_answer(cell) == Answer.YES and word(cell) not in IN_STOCK.split())
+    """A date is that on which it was deleted or archived."""
+    return _is_withdrawn(cell) or bool(_DATE.match(cell)) or (is_yes(cell) and word(cell) not in IN_STOCK.split())
