@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
@@ -80,8 +80,11 @@ class Json:
         """The elements of an array, or objects that follow one another, however the lines are broken."""
         level = 1 if self.layout == "array" else 0
         rest, depth = b"", 0
-        for piece in self.file.pieces(size):
-            text = rest + piece.encode()
+        pieces = iter(self.file.pieces(size))
+        for piece in pieces:
+            # An unfinished object is scanned again, so a long one takes ever more pieces at once.
+            more = islice(pieces, min(len(rest), MAX_LINE_CHARACTERS - len(rest)) // size)
+            text = rest + "".join([piece, *more]).encode()
             places, steps = self._structure(text, depth)
             depths = depth + np.cumsum(steps)
             starts, ends = places[(steps > 0) & (depths == level + 1)], places[(steps < 0) & (depths == level)] + 1
