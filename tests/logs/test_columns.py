@@ -175,3 +175,73 @@ def test_universal_analytics(tmp_path):
     (session,) = read(write(tmp_path, f"{json.dumps(visit)}\n", "log.json"))[0].to_pylist()
     assert (session["items"], session["kinds"]) == (["a", "b"], [0, 1])
     assert session["times"] == [1_500_000_000 * 10**9, 1_500_000_000_500 * 10**6]
+
+
+def json_log(folder, *events):
+    records = ({"clientId": "v", "timestamp": time} | event for time, event in enumerate(events))
+    return write(folder, "\n".join(map(json.dumps, records)), "log.jsonl")
+
+
+def test_an_order_is_read_by_the_same_kind_of_id_as_the_views(tmp_path):
+    variant = {"sku": "a", "product": {"id": "7"}}
+    log = json_log(
+        tmp_path,
+        {"event": "product_viewed", "data": {"productVariant": variant}},
+        {"event": "checkout_completed", "data": {"checkout": {"lineItems": [{"variant": variant}]}}},
+    )
+    assert items_of(log) == [["a", "a"]]
+
+
+def test_of_two_ids_the_one_that_every_event_has_is_the_item(tmp_path):
+    log = json_log(
+        tmp_path,
+        {"event": "Product Viewed", "anonymousId": "v", "properties": {"product_id": "7", "sku": "a"}},
+        {"event": "Order Completed", "anonymousId": "v", "properties": {"products": [{"sku": "a"}, {"sku": "b"}]}},
+    )
+    assert items_of(log) == [["a", "a", "b"]]
+
+
+def test_products_anywhere_below_a_list_of_impressions_are_no_items(tmp_path):
+    log = json_log(
+        tmp_path,
+        {"event_type": "commerce_event", "product_impressions": [{"products": [{"id": "x"}]}]},
+        {"event_type": "commerce_event", "product_action": {"action": "view_detail", "products": [{"id": "a"}]}},
+        {"event_type": "commerce_event", "product_action": {"action": "checkout", "products": [{"id": "b"}]}},
+    )
+    assert items_of(log) == [["a"]]
+
+
+def test_algolias_list_of_hits_is_an_impression(tmp_path):
+    events = [("view", "Hits Viewed", None), ("click", "Tile Tapped", None), ("conversion", "Add", "addToCart")]
+    events.append(("conversion", "Products Purchased", "purchase"))
+    records = (
+        {"eventType": kind, "eventName": name, "eventSubtype": subtype, "userToken": "v", "objectIDs": [name]}
+        for kind, name, subtype in events
+    )
+    assert read(json_log(tmp_path, *records))[1].kinds == {"impression": 1, "view": 1, "cart": 1, "purchase": 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "item_id,order_id,product_id,sku,qty_ordered\n1,1,50,a,1\n2,1,51,b,1\n3,2,52,c,1\n4,2,53,d,1\n",
+        "Name,Lineitem sku,Device ID\n#1,a,4\n#1,b,\n#2,c,4\n#2,d,\n",
+        "shop-order-id,merchant-order-id,sku\n1,,a\n1,,b\n2,,c\n2,,d\n",
+    ],
+)
+def test_the_number_of_a_line_is_no_item_and_a_till_is_no_user(tmp_path, text):
+    sessions, tally = read(write(tmp_path, text))
+    assert (sessions["items"].to_pylist(), sessions["user"].to_pylist()) == (AB_CD, [None, None])
+    assert tally.kinds == {"purchase": 4}
+
+
+def test_a_trackers_table_of_orders_joins_the_visits_that_led_to_them(tmp_path):
+    write(tmp_path, "anonymous_id,event,product_id,ts\nv,product_viewed,a,1\n", "a.csv")
+    write(tmp_path, "anonymous_id,event,product_id,ts,order_id\nv,order_completed,b,2,77\n", "b.csv")
+    assert items_of(tmp_path) == [["a", "b"]]
+
+
+def test_guests_with_the_id_0_are_not_one_user_where_nothing_else_names_a_visit(tmp_path):
+    rows = [row for n in range(1, 7) for row in (f"0,guest{n}", f"{n},a", f"{n},b")]
+    assert sorted(map(len, items_of(write(tmp_path, "\n".join(["customer_id,item", *rows]))))) == [1] * 6 + [2] * 6
+    assert max(map(len, items_of(write(tmp_path, "\n".join(["customer_id,item", *sorted(rows)]))))) == 6

@@ -99,3 +99,52 @@ def test_crawlers_that_name_themselves_are_marked(tmp_path):
 )
 def test_the_type_comes_from_the_column_that_tells_it(text, tmp_path):
     assert events_of(write(tmp_path, text))["kind"].to_pylist() == [Kind.VIEW, Kind.CART]
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("basket_remove", {"remove": 1}),
+        ("Item Deleted From Bag", {"remove": 1}),
+        ("carousel_impression", {"impression": 1}),
+        ("Bundle Added To Basket", {"cart": 1}),
+        ("partial_refund", {}),
+        ("purchase_cancelled", {}),
+        ("wishlist_remove", {}),
+        ("checkout_shipping", {}),
+    ],
+)
+def test_a_shops_own_name_is_known_by_its_words(tmp_path, name, kinds):
+    sessions, tally = read(write(tmp_path, f"session,item,event\n1,a,view\n1,b,{name}\n1,,{name}\n"))
+    assert (tally.kinds, tally.rejected, tally.unknown_types) == ({"view": 1} | kinds, 0, {})
+    assert sessions["items"].to_pylist() == [["a", "b"] if "cart" in kinds else ["a"]]
+
+
+@pytest.mark.parametrize("name", ["impression_click", "cart_address_changed", "returning_customer_order_hint"])
+def test_similar_words_make_no_kind(tmp_path, name):
+    assert read(write(tmp_path, f"session,item,event\n1,a,view\n1,b,{name}\n"))[1].unknown_types == {name: 1}
+
+
+def test_a_known_type_in_a_second_column_beats_an_unknown_one(tmp_path):
+    log = write(tmp_path, "session,item,event_type,action\n1,a,view,\n1,b,view,\n1,c,update,add\n1,d,update,remove\n")
+    assert read(log)[1].kinds == {"view": 2, "cart": 1, "remove": 1}
+    assert items_of(log, events="update") == [["c", "d"]]
+    assert items_of(log, event_kinds="update=skip") == [["a", "b"]]
+
+
+def test_a_files_kind_does_not_pass_to_the_next_nested_file(tmp_path):
+    for time, name in enumerate(["impressions", "views"]):
+        record = {"user_pseudo_id": "v", "event_timestamp": time, "items": [{"item_id": name}]}
+        write(tmp_path, json.dumps(record), f"{name}.jsonl")
+    assert items_of(tmp_path) == [["views"]]
+
+
+def test_among_files_without_types_a_files_name_is_its_kind(tmp_path):
+    for time, name in enumerate(["impressions", "views", "add_to_cart", "remove_from_cart", "purchases"]):
+        write(tmp_path, f"visitor_id,item,ts\nv,{name},{time}\n", f"{name}.csv")
+    sessions, tally = read(tmp_path)
+    assert sessions["items"].to_pylist() == [["views", "add_to_cart", "purchases"]]
+    assert sessions["kinds"].to_pylist() == [[Kind.VIEW, Kind.CART, Kind.PURCHASE]]
+    assert (tally.impressions, tally.removals) == (1, 1)
+    assert read(tmp_path, event_column="none")[1].kinds == {"view": 5}
+    assert items_of(tmp_path / "impressions.csv") == [["impressions"]]

@@ -43,6 +43,9 @@ class EventTypes:
         kinds = [own.get(name, kind_of(name)) for name in unseen if name in _CODES or is_own_export]
         return cls(own, names, frozenset(kind for kind in kinds if kind is not None))
 
+    def knows(self, name: str) -> bool:
+        return type_spelling(name) in self.selected_names or self.meaning(name).is_known
+
     def meaning(self, name: str) -> Meaning:
         spelling = type_spelling(name)
         known = self.own.get(spelling, SKIPPED if is_skipped(name) else kind_of(name))
@@ -58,7 +61,7 @@ class TypeColumn:
     """The event types of a batch, each looked up once. A row with no type is a view, and needs an item."""
 
     def __init__(self, columns: Sequence[pa.Array], types: EventTypes) -> None:
-        encoded = _most_telling([as_text(column) for column in columns]).dictionary_encode()
+        encoded = _most_telling([as_text(column) for column in columns], types).dictionary_encode()
         self.names: list[str] = encoded.dictionary.to_pylist()
         self.rows: Ints = encoded.indices.fill_null(len(self.names)).to_numpy()
         meanings = [*map(types.meaning, self.names), Meaning(Kind.VIEW, is_known=True, needs_item=True)]
@@ -73,12 +76,16 @@ class TypeColumn:
         return +Counter(dict(zip(self.names, counts, strict=False)))
 
 
-def _most_telling(columns: list[pa.Array]) -> pa.Array:
-    """Each row's first type that says more than "track" or "unstruct"."""
+def _most_telling(columns: list[pa.Array], types: EventTypes) -> pa.Array:
+    """Each row's first known type, or else its first that says more than "track" or "unstruct"."""
     if len(columns) == 1:
         return columns[0]
-    telling = []
+    known: list[pa.Array] = []
+    unknown: list[pa.Array] = []
     for column in columns:
-        wrappers = [name for name in column.unique().drop_null().to_pylist() if is_wrapper(name)]
-        telling.append(pc.if_else(pc.is_in(column, pa.array(wrappers, pa.string())), NO_TEXT, column))
-    return pc.coalesce(*telling, *columns)
+        names = [name for name in column.unique().drop_null().to_pylist() if not is_wrapper(name)]
+        sure = {name for name in names if types.knows(name)}
+        for found, kept in (known, sure), (unknown, set(names) - sure):
+            if kept:
+                found.append(pc.if_else(pc.is_in(column, pa.array(kept, pa.string())), column, NO_TEXT))
+    return pc.coalesce(*known, *unknown, *columns)

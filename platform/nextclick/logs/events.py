@@ -73,7 +73,7 @@ class Part:
             present.add("session")
         if self.visitor_is_user and "session" not in present:
             present.remove("visitor")
-        if self.layout.all_are_purchases or present & {"event", "order"}:
+        if self.layout.kind != Kind.VIEW or present & {"event", "order"}:
             present.add("kind")
         if present & {"total", "price"}:
             present.add("value")
@@ -172,7 +172,7 @@ class _EventBatch:
     def _sort_out(self, events: EventRows, has_item: Mask) -> tuple[np.ndarray, Mask]:
         """The kind of each row, and which rows are meant as clicks. The others are counted."""
         layout, counts = self.layout, self.counts
-        kinds = np.full(len(events), Kind.PURCHASE if layout.all_are_purchases else Kind.VIEW, np.int8)
+        kinds = np.full(len(events), layout.kind, np.int8)
         types = None
         if "event" in self.roles:
             columns = [as_ids(events.cells(field), self.options.missing_ids) for field in self.roles["event"]]

@@ -8,7 +8,7 @@ from nextclick_models.clicks import Kind
 _PRODUCT_VIEWS = """
     view views viewed viewitem viewproduct viewcontent itemview itemviewed productview productviewed viewedproduct
     vieweditem prodview productdetail productdetails productdetailview productdetailviewed detail detailview
-    detailpageview productpageview pdpview commerceproductviews productviews
+    detailpageview productpageview pdpview commerceproductviews productviews viewdetail
 """
 # These are views where they have an item. Without one they are about another part of the site.
 _OTHER_VIEWS = """
@@ -28,7 +28,7 @@ _NAMES = {
         ordercompleted completedorder orderplaced placedorder placeorder orderedproduct productordered productpurchased
         itempurchased purchasecomplete purchasecompleted completepurchase completepayment checkoutcompleted
         checkoutcomplete completedcheckout conversion clickout clickoutitem sale
-        ecommerceorder ecommercepurchase commercepurchases
+        purchaseitem productspurchased ecommerceorder ecommercepurchase commercepurchases
     """,
     Kind.REMOVE: """
         remove removed removefromcart removedfromcart removecart cartremove removefrombasket removefrombag
@@ -39,7 +39,7 @@ _NAMES = {
         impression impressions shown ranking exposure viewitemlist itemlistviewed productlistviewed viewedproductlist
         productlistview productlistfiltered listview productimpression productimpressions itemimpression listimpression
         viewsearchresults viewpromotion promotionviewed promoview categorypageview collectionviewed viewcategory
-        viewedproductcategory recommendationshown recommendationviewed
+        viewedproductcategory recommendationshown recommendationviewed viewedcollection hitsviewed
     """,
 }
 # Skipped even where they list items, as the steps of a checkout do.
@@ -56,10 +56,21 @@ _NOT_PRODUCT_EVENTS = """
     selectpromotion promotionclicked promoclick search productssearched searchsubmitted homepageview
     sessionstart sessionend firstvisit firstopen userengagement scroll pageping pageleave
     changeofsortorder filterselection searchfordestination searchforpoi
-    identify alias group login logout signup
+    identify alias group login logout signup activeonsite
 """
 # These say only that the type is in another field.
-_WRAPPERS = "track event struct unstruct interaction eventproduct snowplowecommerceaction"
+_WRAPPERS = "track event struct unstruct interaction eventproduct snowplowecommerceaction conversion"
+# Shops put their own names together from a few words. None stands for a skipped event, and the first match wins.
+_CART = "(cart|basket|bag|trolley)"
+_COMPOUNDS = (
+    (None, r"refund|(order|purchase).*(cancel|return(?!ing))|(cancel|return(?!ing)).*(order|purchase)"),
+    (None, r"(remov|delet).*(wish|favou?rite|compar)|(wish|favou?rite|compar).*(remov|delet)"),
+    (Kind.REMOVE, rf"(remov|delet).*{_CART}|{_CART}.*(remov|delet)"),
+    (Kind.IMPRESSION, r"^(?!.*(click|select|add)).*impression"),
+    (Kind.CART, rf"add(?!ress).*{_CART}|{_CART}.*add(?!ress)"),
+    (None, r"^checkout(step|shipping|payment|address|delivery|begin|view)"),
+)
+_LONGEST_COMPOUND = 60
 
 
 def type_spelling(name: str) -> str:
@@ -73,12 +84,19 @@ _OPTIONAL_ITEM = frozenset(_OTHER_VIEWS.split())
 
 def kind_of(name: str) -> Kind | None:
     """None for an unknown name, and for one that `is_skipped`."""
-    return _KINDS.get(type_spelling(name))
+    return _look_up(type_spelling(name))[0]
 
 
 def is_skipped(name: str) -> bool:
     """Whether such an event shows no interest in a product, whatever items it lists."""
-    return type_spelling(name) in _SKIPPED
+    return _look_up(type_spelling(name))[1]
+
+
+def _look_up(spelling: str) -> tuple[Kind | None, bool]:
+    """Its kind, and whether it is skipped."""
+    if spelling in _KINDS or spelling in _SKIPPED or len(spelling) > _LONGEST_COMPOUND:
+        return _KINDS.get(spelling), spelling in _SKIPPED
+    return next(((kind, kind is None) for kind, words in _COMPOUNDS if re.search(words, spelling)), (None, False))
 
 
 def is_wrapper(name: str) -> bool:
@@ -87,4 +105,5 @@ def is_wrapper(name: str) -> bool:
 
 def needs_item(name: str) -> bool:
     """Whether such an event is faulty without an item. An order or a list may have its items in other rows."""
-    return kind_of(name) in (Kind.VIEW, Kind.CART, Kind.REMOVE) and type_spelling(name) not in _OPTIONAL_ITEM
+    spelling = type_spelling(name)
+    return _KINDS.get(spelling) in (Kind.VIEW, Kind.CART, Kind.REMOVE) and spelling not in _OPTIONAL_ITEM

@@ -9,6 +9,7 @@ import pyarrow as pa
 from nextclick.logs.cells import Mask, as_ids, as_mask, as_text
 from nextclick.logs.fields import Field, Path, Values, depth_of, is_looked_up, read_paths, shared_lists
 from nextclick.logs.vendors import Vendor
+from nextclick_models.clicks import Kind
 from nextclick_models.sessions import Ints
 
 
@@ -18,7 +19,7 @@ class Layout:
     shown: Mapping[str, str]  # role -> its names, for people
     vendor: Vendor | None = None
     record_is_session: bool = False
-    all_are_purchases: bool = False
+    kind: Kind = Kind.VIEW  # of rows that have no type
     keeps_spelling: bool = False  # of JSON numbers
     placeholders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # role -> ids that stand for nobody
 

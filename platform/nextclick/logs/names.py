@@ -30,21 +30,23 @@ _USUAL = {
     "order": (
         "orderid orderno ordernumber ordernr invoice invoiceno invoiceid invoicenumber",
         "transactionid basketid receiptid receiptno billno",
+        "*orderid",
     ),
     "user": (
         "userid",
-        "user uid customerid customer memberid accountid userkey",
-        "*userid *customerid customerno customernumber shopperid buyerid reviewerid",
+        "user uid customerid customer memberid accountid userkey authenticatedusertoken",
+        "*userid *customerid customerno customernumber shopperid buyerid reviewerid profileid mpid",
     ),
     "visitor": (
         "userpseudoid anonymousid domainuserid visitorid visitor fullvisitorid idvisitor",
         "clientid deviceid cookieid cookie anonid browserid guestid ecid ecidid usertoken mcvisid clientsessionuserid",
-        "networkuserid distinctid amplitudeid *visitorid *anonymousid *cookieid",
+        "networkuserid distinctid amplitudeid fbp *visitorid *anonymousid *cookieid",
     ),
     "time": (
         "timestamp timestamps eventtimestamp eventtime derivedtstamp",
         "ts datetime unixtime unixtimestamp epoch clicktime clicktimestamp clickedat viewedat occurredat eventts "
-        "eventdatetime collectortstamp originaltimestamp hittime clienteventtime unixreviewtime",
+        "eventdatetime collectortstamp originaltimestamp hittime clienteventtime unixreviewtime "
+        "timestampunixtime",
         "time times",
         "createdat orderedat purchasedat invoicedate orderdate ordertime datecreated transactiondate purchasedate",
         "sentat",
@@ -56,14 +58,14 @@ _USUAL = {
     "event": (
         "eventtype",
         "event eventname action actiontype behavior behaviortype behaviour interaction interactiontype",
-        "type seaction productaction eventaction",
+        "type seaction productaction eventaction eventsubtype",
     ),
     "label": ("label clicked isclick isclicked",),
     "impression": ("isimpression",),
     "event_id": ("insertid messageid", "eventid eventuuid", "uuid"),
     "total": ("itemrevenue linetotal linevalue lineamount rowtotal pricetotal",),
     "price": ("price unitprice itemprice productprice lineitemprice tiprice",),
-    "quantity": ("quantity qty itemquantity productquantity lineitemquantity tiquantity qtyordered",),
+    "quantity": ("quantity qty itemquantity productquantity lineitemquantity tiquantity qtyordered productqty",),
     "value": ("value eventvalue revenue purchaserevenue", "amount total"),
     "crawler": ("isbot iscrawler", "useragent rawuseragent *useragent"),
 }
@@ -79,10 +81,11 @@ _SERVES_AS = {"visitor": "user", "order": "session", "history": "item"}
 
 _LONGEST_NAME = 200
 _ENDINGS = r"(hash|hashed|epoch|unix|utc|gmt|[mun]s|sec|millis|micros)+$"
+_ONLY_SHOWN = {"related", "similar", "recommended", "recommendations", "impression", "impressions"}
 # With one of these words before it, a usual name is about another item, person or moment.
 _ELSEWHERE = {
-    *("first", "last", "prev", "previous", "next", "parent", "refr", "referrer", "related", "similar"),
-    *("recommended", "recommendations", "impression", "impressions", "order", "line", "seller", "creation", "start"),
+    *("first", "last", "prev", "previous", "next", "parent", "refr", "referrer"),
+    *("order", "line", "seller", "creation", "start", *_ONLY_SHOWN),
 }
 _ABOUT_A_PERSON = r"(?i)(^|\.)\$?(user_?properties|person|person_?properties|traits|set|set_once)\."
 
@@ -114,7 +117,7 @@ def _spellings(name: str) -> Iterator[str]:
     yield plain(name)
     parent, _, leaf = name.rpartition(".")
     owner = _words(parent.rpartition(".")[2])
-    if _ELSEWHERE & (set(owner) - {"order", "line"}):
+    if _ELSEWHERE & (set(owner) - {"order", "line"}) or _ONLY_SHOWN & set(_words(parent)):
         return
     if owner:
         yield plain("".join(owner) + leaf)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePath
 
 import pyarrow as pa
 
@@ -18,10 +20,12 @@ from nextclick.logs.files import reading
 from nextclick.logs.formats.json_text import fault_in
 from nextclick.logs.formats.records import RECORD, Json
 from nextclick.logs.formats.rows import SAMPLE_ROWS, BadRow, Reader
+from nextclick.logs.kinds import kind_of
 from nextclick.logs.layout import Layout
 from nextclick.logs.names import ROLES
 from nextclick.logs.options import NO_COLUMN, LogOptions
 from nextclick.logs.times import TimeReader
+from nextclick_models.clicks import Kind
 
 EXPORT_MARK = b"nextclick.export"  # a key of the metadata of the file that `nextclick export` writes
 _SAMPLES_TO_FIND_ITEMS = 20
@@ -96,11 +100,26 @@ def _open(reader: Reader, options: LogOptions, previous: list[Part], is_alone: b
             if sample.is_json:
                 continue
             raise
+        if not is_alone and own.event_column is None:
+            layout = _with_kind_of_file(layout, reader.name)
         cells = {field.path: values.array for field, values in sample.values.items()}
         return [_part(reader, layout, cells, own, is_export)]
     if error:
         raise error
     return []
+
+
+def _with_kind_of_file(layout: Layout, path: str) -> Layout:
+    """A warehouse keeps a table for each type, and then only its name tells impressions.csv from views.csv."""
+    name = PurePath(path).name.partition(".")[0]
+    kind = kind_of(name)
+    if (
+        kind is None
+        or kind in (Kind.VIEW, layout.kind)
+        or layout.roles.keys() & {"event", "label", "impression", "order"}
+    ):
+        return layout
+    return replace(layout, kind=kind, shown={**layout.shown, "kind": f"{kind.name.lower()}, by the file's name"})
 
 
 def _for_export(options: LogOptions) -> LogOptions:
@@ -115,7 +134,7 @@ def _for_export(options: LogOptions) -> LogOptions:
 def _like(previous: Part, reader: Reader, table: pa.Table) -> Part | None:
     """A vendor's nested files are slow to explore, so one that fills the last one's fields is read in the same way."""
     layout = previous.layout
-    if all(len(field.path) == 1 for field in layout.roles["item"]):
+    if "event" not in layout.roles or all(len(field.path) == 1 for field in layout.roles["item"]):
         return None
     found = read_paths(table, layout.paths, layout.keeps_spelling)
     cells = {path: values.array for path, values in found.items()}

@@ -108,7 +108,12 @@ VENDORS = (
     Vendor("Mixpanel", marks="propertiesdistinctid", expected=_fields("properties.$user_id")),
     Vendor("PostHog", marks="distinctid", expected=_fields("properties.$user_id")),
     _adobe("post_"),
-    Vendor("Shopify", marks="name lineitemsku", aliases={"name": "order_id"}),
+    # Shopify's device is the till of a shop.
+    Vendor("Shopify", marks="name lineitemsku", aliases={"name": "order_id", "deviceid": "till"}),
+    # Magento's item_id numbers the lines. A variant and its parent have a line each, and share only their SKU.
+    Vendor("Magento", marks="itemid qtyordered sku", aliases={"itemid": "line", "productid": "entity"}),
+    # Algolia's type is one of three, and its view may be that of a list.
+    Vendor("Algolia", marks="usertoken objectids", aliases={"eventname": "event_type", "eventtype": "event"}),
     Vendor("trivago", marks="actiontype reference", aliases={"reference": "item_id"}),
 )
 

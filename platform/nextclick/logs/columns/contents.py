@@ -93,9 +93,13 @@ def names_events(sample: Sample, field: Field, owner: Field | None) -> bool:
     return len(both) <= 1.01 * values and not is_an_owners_id
 
 
-def zero_is_nobody(sample: Sample, user: Field, visit: Field) -> bool:
+def zero_is_nobody(sample: Sample, user: Field, visit: Field | None) -> bool:
     """Some shops give guests the id 0. In other logs it is the first user's."""
-    counted = pc.value_counts(_pairs(sample, user, visit)["first"]).to_pylist()
+    if visit:
+        visitors = _pairs(sample, user, visit)["first"]
+    else:  # each run of a user's rows stands for a visit
+        visitors = pc.run_end_encode(sample.per_record(user)).values.drop_null()
+    counted = pc.value_counts(visitors).to_pylist()
     visits = {count["values"]: count["counts"] for count in counted}
     of_zero = visits.pop("0", 0) + visits.pop("0.0", 0)
     return of_zero >= _FAR_MORE * max(visits.values(), default=of_zero + 1)

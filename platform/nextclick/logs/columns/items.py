@@ -39,10 +39,12 @@ def choose_items(choice: Choice) -> None:
         )
         raise NoItemColumn(choice.message(f"no item column is recognised. {advice}"))
     first, has_item = chosen[0], sample.filled(chosen[0])
-    for field in candidates:
+    # Where an event has both a SKU and a product id, the one that the other events have is taken.
+    for field in sorted(candidates, key=lambda field: field.leaf != first.leaf):
         is_elsewhere = all(field.parent != other.parent for other in chosen)
         is_surely_item = field.leaf == first.leaf or choice.outranks(field, "shop_item_id")
-        adds_items = (sample.filled(field) & ~has_item).any() or field.lists != first.lists
+        is_other_form = field.lists != first.lists and (field.leaf == first.leaf or not _has_twin(field, chosen))
+        adds_items = (sample.filled(field) & ~has_item).any() or is_other_form
         if field.name == first.name or (is_elsewhere and is_surely_item and adds_items and _holds_ids(choice, field)):
             chosen.append(field)
             has_item = has_item | sample.filled(field)
@@ -111,12 +113,29 @@ def _best(choice: Choice, candidates: list[Field], expected: list[Field]) -> lis
 
     def demerits(field: Field) -> tuple:
         is_empty = not sample.filled(field).any()
-        return sample.mostly(field, _RECORD), is_empty, contents.never_repeats(sample, field)
+        is_narrower = any(_is_narrower(choice, field, other, candidates) for other in candidates)
+        return sample.mostly(field, _RECORD), is_empty, contents.never_repeats(sample, field), is_narrower
 
     def conflict(one: Field, other: Field) -> bool:
         return one.parent == other.parent or bool((sample.filled(one) & sample.filled(other)).any())
 
     return [choice.best("item", candidates, demerits, conflict)] if candidates else []
+
+
+def _is_narrower(choice: Choice, field: Field, other: Field, candidates: list[Field]) -> bool:
+    """Whether the id beside it is also in events that have no other, as where an order lists only SKUs."""
+    if other.parent != field.parent or other.leaf == field.leaf or not choice.outranks(other, "item"):
+        return False
+    filled = choice.sample.filled
+    own, others = (
+        np.any([filled(one) for one in candidates if one.leaf == leaf], axis=0) for leaf in (field.leaf, other.leaf)
+    )
+    return bool((others & ~own & ~filled(other)).any() and not (own & ~others).any())
+
+
+def _has_twin(field: Field, chosen: list[Field]) -> bool:
+    """Whether another id of the same list's elements is chosen."""
+    return bool(field.lists) and any(other.lists == field.lists for other in chosen)
 
 
 def _holds_ids(choice: Choice, field: Field) -> bool:

@@ -11,6 +11,7 @@ from nextclick.logs.layout import Layout
 from nextclick.logs.names import ROLES, plain
 from nextclick.logs.options import DEFAULT_GAP, NO_COLUMN, LogOptions
 from nextclick.logs.times import DATE, TIME_OF_DAY
+from nextclick_models.clicks import Kind
 
 _AMOUNTS = ("total", "price", "quantity")
 _UNIX_TIME = r"^1\d{9}(\d{3}){0,3}(\.\d+)?$"
@@ -41,7 +42,7 @@ def choose_layout(source: str, sample: Sample, options: LogOptions) -> Layout:
         shown=_shown(choice),
         vendor=sample.vendor,
         record_is_session=record_is_session,
-        all_are_purchases=all_are_purchases,
+        kind=Kind.PURCHASE if all_are_purchases else Kind.VIEW,
         keeps_spelling=_needs_spelling(choice),
         placeholders=_placeholders(choice),
     )
@@ -121,7 +122,10 @@ def _choose_event(choice: Choice) -> None:
 def _choose_order(choice: Choice) -> None:
     """An order is a session where nothing else makes one. Without event types, it marks the purchases."""
     orders = [field for field in choice.usual_for("order") if choice.share(field) > 0][:1]
-    cuts_by_gap = "session" in choice.given or choice.options.session_gap != DEFAULT_GAP
+    # A tracker's order belongs to the visit that led to it.
+    visitor = choice.first_of("visitor")
+    is_tracked = visitor and choice.share(visitor) > _NEARLY_ALL and {"time", "event"} <= choice.roles.keys()
+    cuts_by_gap = "session" in choice.given or choice.options.session_gap != DEFAULT_GAP or is_tracked
     if orders and "session" not in choice.roles and not cuts_by_gap and choice.share(orders[0]) > _NEARLY_ALL:
         choice.roles["session"] = orders
     if orders and not _has_types(choice):
@@ -218,7 +222,7 @@ def _placeholders(choice: Choice) -> dict[str, tuple[str, ...]]:
     if choice.options.missing_ids != LogOptions().missing_ids:
         return {}
     user, visit = choice.first_of("user"), choice.first_of("visitor", "session")
-    zero = ("0",) if user and visit and contents.zero_is_nobody(choice.sample, user, visit) else ()
+    zero = ("0",) if user and contents.zero_is_nobody(choice.sample, user, visit) else ()
     return {"user": _NOBODY + zero, "visitor": _NOBODY, "session": ("-1",) if "visitor" in choice.roles else ()}
 
 
