@@ -58,7 +58,8 @@ def main() -> None:
         dataset = Dataset.open(folder)
         training = counted(dataset, name, {"loss": same_loss}, arguments.device)
         plain = plain_rate(training, arguments.seconds)
-        cells = [f"`{name}`", training.model.settings.batch_size, f"{plain:,.0f}"]
+        batch_size = training.model.settings.batch_size_for(dataset.examples("train"))
+        cells = [f"`{name}`", batch_size, f"{plain:,.0f}"]
         for loss in same_loss, "sampled":
             ours = our_rate(counted(dataset, name, {"loss": loss}, arguments.device))
             cells += [f"{ours:,.0f}", f"{ours / plain:.1f}"]

@@ -104,9 +104,10 @@ def plain_step(training: Training) -> Callable[[], float]:
         if isinstance(model, Gru):
             module, collate = PaddedGru(model.item_count, model.settings.dim), padded_prefixes
         examples, batch_of = len(targets), partial(next_click_batch, collate, prefixes, targets)
+    batch_size = model.settings.batch_size_for(examples)
     loader = DataLoader(
         range(examples),
-        model.settings.batch_size,
+        batch_size,
         shuffle=True,
         drop_last=True,
         collate_fn=partial(as_tensors, batch_of),
@@ -123,6 +124,6 @@ def plain_step(training: Training) -> Callable[[], float]:
         module(batch).backward()
         optimiser.step()
         optimiser.zero_grad()
-        return model.settings.batch_size
+        return batch_size
 
     return step

@@ -13,12 +13,16 @@ def padded(rows: Tensor, count: int, fill: float = 0) -> Tensor:
     return torch.cat([rows, rows.new_full((max(0, count - len(rows)), *rows.shape[1:]), fill)])
 
 
+def stays_on_host(key: str) -> bool:
+    """Arrays named `*_sizes` steer Python loops."""
+    return key.endswith("_sizes")
+
+
 def as_batch(arrays: Arrays, device: torch.device) -> Batch:
-    """Arrays named `*_sizes` steer Python loops, so they stay on the host."""
     tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
     if device.type == "cpu":
         return tensors
-    return {key: t if key.endswith("_sizes") else to_device(t, device) for key, t in tensors.items()}
+    return {key: t if stays_on_host(key) else to_device(t, device) for key, t in tensors.items()}
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
