@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import socket
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 # A test that forgets `local_ray` fails, rather than starting a default Ray, which calls other hosts.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ.pop("RAY_ADDRESS", None)
+
+# A shell's background jobs ignore Ctrl-C, and the tests that send it would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Before Ray starts, so that its workers have them. No test can then reach any S3 but the one of tests/storage.
 with socket.create_server(("127.0.0.1", 0)) as free:
