@@ -23,7 +23,8 @@ from support import train_in_process
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SHORTER = {"tune": "--trials 2 --set epochs=2", "replay": "--seeds 1 --chunks 2"}  # a later option overrules an earlier
+# A later option overrules an earlier one.
+SHORTER = {"tune": "--trials 2 --set epochs=2", "replay": "--seeds 1 --chunks 2"}
 
 
 def blocks(page, *languages):
@@ -45,6 +46,10 @@ def files(local_ray, tmp_path_factory):
         log.to_csv(folder / name, index=False)
     log[:1200].to_parquet(folder / "train.parquet")
     log[1200:].to_parquet(folder / "test.parquet")
+    for split in "diginetica", "gowalla-cf":
+        (folder / split).mkdir()
+        for name in "train.parquet", "test.parquet":
+            shutil.copy(folder / name, folder / split)
     (folder / "logs").mkdir()
     log.assign(event="view").to_csv(folder / "logs/1.csv.gz", index=False)
     checkins = log.assign(north=1.5, east=2.5)[["user_id", "timestamp", "north", "east", "item_id"]]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +15,7 @@ from nextclick.datasets.options import SplitOptions
 from nextclick.datasets.prepare import prepare
 from nextclick.errors import UserError
 from nextclick.logs.options import LogOptions
-from support import frame_of, stored
+from support import frame_of, stored, write_dataset
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -203,3 +205,8 @@ def test_the_papers_splits_have_the_published_sizes(name, examples, real_data, t
     dataset = run(real_data / name / "train.parquet", tmp_path / "out", test=real_data / name / "test.parquet")
     train, validation, test = (dataset.manifest.periods[period].examples for period in PERIODS)
     assert (train + validation, test) == examples
+
+
+def test_a_dataset_at_a_relative_path_keeps_its_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert stored(write_dataset(Path("data"), [["a", "b"]] * 10), "test") == [["a", "b"]]

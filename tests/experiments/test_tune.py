@@ -26,7 +26,7 @@ def dataset(tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in ("pop", "s-pop")])
 def test_each_models_space_gives_valid_settings(name):
-    for recipe in ["default", "paper"][: 1 + bool(model_type(name).paper_recipe)]:
+    for recipe in ["default", "paper"] if model_type(name).paper_recipe else ["default"]:
         changes = propose(search_space(name, recipe, {}, None), [], [], seed=0)
         assert resolve_settings(name, recipe, changes).items() >= changes.items()
 

@@ -1,7 +1,7 @@
 """From what a user brings to a dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nextclick.api.options import DataOptions
@@ -41,6 +41,7 @@ class DataPlan:
     inputs: Inputs
     options: DataOptions
     prepared: Dataset | None = None
+    uses_gpu: bool = False  # one of the models that are to be trained does
 
     @classmethod
     def for_logs(cls, inputs: Inputs, options: DataOptions, may_be_unordered: bool = False) -> "DataPlan":
@@ -61,7 +62,7 @@ class DataPlan:
         if ordered and is_unordered:
             able = [name for name in MODELS if model_type(name).takes_unordered]
             raise UserError(f"{ordered[0]} needs sessions, and this data is unordered. Choose from {', '.join(able)}.")
-        return plan
+        return replace(plan, uses_gpu=any(model_type(name).uses_gpu for name in models))
 
     def dataset(self, folder: Location, claim: HeldLock | None = None) -> Dataset:
         """Whatever has to be made goes into `folder`. This needs Ray."""

@@ -29,7 +29,7 @@ def set_up(
     with progress_bars(progress) as watcher:
         watcher(Progress(activity="connect to Ray" if cluster_address(address) else "start Ray"))
         with ray_session(address, min_cpus=workers):
-            capacity = Capacity.of_ray()
+            capacity = Capacity.of_ray(with_gpus=plan.uses_gpu)
             if gpus := capacity.share(workers).gpus:
                 watcher(Progress(activity="wait for a GPU"))
                 await_a_node(gpus)

@@ -36,4 +36,4 @@ def commit(out: Location, manifest: DatasetManifest) -> None:
 
 
 def _committed(out: Location) -> Location | None:
-    return Dataset.open(out).files if Dataset.exists(out) else None
+    return out / Dataset.open(out).manifest.files if Dataset.exists(out) else None

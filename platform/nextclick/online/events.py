@@ -55,7 +55,7 @@ class EventLog:
         self.path = path
         try:
             uri = f"{path.absolute().as_uri()}?mode={self._mode}"
-            self._database = sqlite3.connect(uri, _BUSY_SECONDS, check_same_thread=False, uri=True)
+            self._database = sqlite3.connect(uri, timeout=_BUSY_SECONDS, check_same_thread=False, uri=True)
             self._inode = inode_of(path)
             found = self._value("PRAGMA user_version")
             if found > FORMAT_VERSION:

@@ -30,7 +30,8 @@ _ENVIRONMENT = {
     # While training holds every CPU, Ray would end the batch-building worker after each idle second.
     "RAY_idle_worker_killing_time_threshold_ms": "600000",
     # There is no dashboard. Ray Train's placement-group cleaner would look for one, and hold up a run's end by 12 s.
-    "RAY_API_SERVER_ADDRESS": "disabled://",
+    # This address cannot be parsed, so nothing is sent. A plain word would be looked up as a host.
+    "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:none",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # a run ends at the next check
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # an actor that watches for a cloud draining the node
 }

@@ -23,6 +23,7 @@ from nextclick.training.options import RunOptions
 from nextclick.training.phases import Job, Training
 from nextclick.training.progress import Progress, Watcher, ignore
 from nextclick.training.relay import relayed
+from nextclick_models.registry import model_type
 from nextclick_models.training.workers import WorkerGroup
 
 _ATTEMPTS = 3  # in a row that end without a new checkpoint
@@ -55,7 +56,7 @@ def train_on_ray(job: Job, out: Location, options: RunOptions, capacity: Capacit
                     raise
                 watcher(Progress(activity="a worker failed", result="going on from the last checkpoint"))
                 notice_lost_nodes()
-            capacity = Capacity.of_ray()
+            capacity = Capacity.of_ray(with_gpus=model_type(job.model).uses_gpu)
 
 
 def on_workers(work: Callable[[WorkerGroup, Feed], None], dataset: Dataset, workers: int, share: Share) -> None:
