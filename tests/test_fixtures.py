@@ -45,7 +45,7 @@ def test_the_event_log_is_whole_and_learning_goes_on(old):
     assert 0 < waiting < len(events)
     learner.step()
     assert position_of(learner) == len(events)
-    reloads = read_current(old / "model").learning.ignored_events
+    reloads = read_current(old / "model").consumer.ignored_events
     assert nextclick.load(old / "model").model.clicks.sum() - before.model.clicks.sum() == waiting - reloads > 0
     nextclick.export_events(old / "model", old / "migrated.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(old / "migrated.parquet"), events)

@@ -30,7 +30,7 @@ def test_a_session_that_repeats_itself_counts_a_few_times_at_most(counting, size
     events = clicks("bot", ["001", "050"] * 500)
     parts = [events[start : start + size] for start in range(0, len(events), size)]
     assert learn(learner_of(counting), parts) == counted
-    assert read_current(counting).learning.ignored_events == 1000 - sum(counted.values())
+    assert read_current(counting).consumer.ignored_events == 1000 - sum(counted.values())
 
 
 def test_a_reload_counts_once_and_a_later_return_again(counting):
@@ -56,7 +56,7 @@ def test_made_up_ids_change_nothing(folder):
     post(learner, [["010", f"made-up {number}"] for number in range(500)])
     post(learner, [["one user's"]] * 9, user="bot")
     learner.step()
-    assert (nextclick.load(folder).version, read_current(folder).learning.waiting_items) == (1, 501)
+    assert (nextclick.load(folder).version, read_current(folder).consumer.waiting_items) == (1, 501)
 
 
 def test_a_new_id_joins_with_all_of_its_clicks_once_five_visitors_have_had_it(counting):
@@ -84,4 +84,4 @@ def test_waiting_ids_expire_and_are_bounded(counting, monkeypatch):
     monkeypatch.setattr("nextclick.online.waiting.MOST_CLICKS", 20)
     post(learner, [[f"made-up {number}"] for number in range(100)])
     learner.step()
-    assert read_current(counting).learning.waiting_items == 20
+    assert read_current(counting).consumer.waiting_items == 20

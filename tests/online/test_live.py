@@ -145,7 +145,7 @@ def test_kills_retrains_and_rollbacks_lose_no_acknowledged_event_and_count_none_
         current = read_current(server.model)
         known = {n: card for n, card in cards(server.model).items() if n != current.version}
         version = max(n for n, card in known.items() if (card.base != current.base) == to_other_base)
-        (position,) = current.learning.positions[known[version].base].values()
+        (position,) = current.learning.consumers[known[version].base].positions.values()
         left = history + position.number - int(nextclick.load(server.model, version).model.clicks.sum())
         nextclick.rollback(server.model, version)
         return left

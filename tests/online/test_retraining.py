@@ -9,8 +9,9 @@ import pytest
 
 import nextclick
 from nextclick.online.events import Event
-from nextclick.training.coverage import Coverage
-from online_support import clicks_of, learner_of, position_of, store
+from nextclick.recommender.versions import read_current
+from nextclick.training.coverage import Coverage, _checksums
+from online_support import clicks_of, learner_of, position_of, post, store
 from support import cycle_sessions, train_in_process, write_dataset
 
 HISTORY = cycle_sessions(200)
@@ -60,12 +61,29 @@ def test_a_rollback_past_a_training_run_goes_on_from_where_the_old_model_was(tmp
     assert clicks_of(folder) == everything
 
 
+def test_a_training_run_can_be_undone_after_many_updates_with_the_clicks_that_waited(tmp_path):
+    def learn(sessions):
+        post(learner, sessions)
+        learner.step()
+
+    folder = tmp_path / "shop"
+    retrain(folder, HISTORY)
+    learner = learner_of(folder, keep_versions=2)
+    for sessions in [["001"]], [["002"]], [["new"]] * 4 + [["003"] * 3]:
+        learn(sessions)
+    replaced = retrain(folder, HISTORY).card.previous
+    for _ in range(4):
+        learn([["004"]])
+    assert read_current(folder).consumer.ignored_events == 2
+    nextclick.rollback(folder, replaced)
+    learn([["new"]])
+    assert clicks_of(folder) == Counter(chain(*HISTORY, ["001", "002", "003"], ["004"] * 4, ["new"] * 5))
+
+
 class Log:
-    """Clicks as (session, item, time), as much of a dataset as `Coverage` reads."""
+    """A training log of clicks, each as (session, item, time)."""
 
     def __init__(self, clicks, has_times=True):
-        from nextclick.training.coverage import _checksums
-
         sessions, items, times = zip(*clicks, strict=True)
         self.coverage = Coverage(_checksums(sessions), np.array(items), np.array(times, float), has_times, 0)
 

@@ -61,6 +61,7 @@ def test_event_types_become_kinds_and_other_events_are_counted():
     events = posted(*({"event_type": name, "value": 5, "user_id": ""} for name in names), *no_item, counts=counts)
     assert [event.kind for event in events] == [*Kind, Kind.VIEW]
     assert (events[2].value, events[2].user_id) == (5, None)
+    assert [event.value for event in posted({"value": "12.50"}, {"value": ""})] == [12.5, None]
     assert (counts.totals, counts.unknown_types) == ({"skipped_events": 3, "unknown_type_events": 1}, {"zoomed"})
 
 

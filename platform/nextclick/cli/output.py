@@ -67,6 +67,8 @@ def card_line(card: ModelCard) -> str:
         line += f", {', '.join(figures)} on {card.test.examples:,} examples"
     if card.held_back:
         line += f"; held back: {card.held_back}"
+    elif card.events is None and card.previous:
+        line += f"; replaced version {card.previous}"
     return line
 
 

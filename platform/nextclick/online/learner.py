@@ -19,7 +19,9 @@ from nextclick.recommender.card import ModelCard
 from nextclick.recommender.folder import version_files, write_version
 from nextclick.recommender.versions import (
     ONLINE,
+    Consumer,
     Current,
+    Learning,
     LiveAccuracy,
     Position,
     locked,
@@ -80,29 +82,32 @@ class OnlineLearner:
 
     def step(self) -> None:
         head = _Head.of(self.folder)
-        before, learning = self._state(head), head.current.learning
+        before, learning, consumer = self._state(head), head.current.learning, head.current.consumer
         if not (events := self.log.after(self._position(head.current), _MOST_EVENTS)):
             return
         last = max(events)
         selection = self._select(events, head.current, before)
-        changes: dict[str, object] = {
-            "waiting": f"waiting-{uuid4().hex}.parquet" if len(selection.waiting) else None,
-            "waiting_items": selection.waiting.item_count,
-            "ignored_events": learning.ignored_events + selection.ignored,
-        }
-        after = before
+        after, reservoir = before, consumer.reservoir
         if arrivals := selection.arrivals:
             accuracy = _with_ranks(learning.accuracy, arrivals.ranks(before.recommender, _ACCURACY_EXAMPLES))
             after, rejection = update(before, arrivals, self.options.strategy, self.options, seed=last)
-            changes |= {
-                "reservoir": f"reservoir-{uuid4().hex}.parquet",
-                "updates": learning.updates + 1,
-                "rejected_updates": learning.rejected_updates + (1 if rejection else 0),
-                "last_rejection": rejection or learning.last_rejection,
-                "accuracy": accuracy,
-            }
-        moved = head.current.model_copy(update={"learning": learning.model_copy(update=changes)})
-        moved = moved.moved_to(self.log.identity, Position(number=last, received=events[last].received))
+            reservoir = f"reservoir-{uuid4().hex}.parquet"
+            learning = Learning(
+                consumers=learning.consumers,
+                updates=learning.updates + 1,
+                rejected_updates=learning.rejected_updates + (1 if rejection else 0),
+                last_rejection=rejection or learning.last_rejection,
+                accuracy=accuracy,
+            )
+        consumer = Consumer(
+            positions=consumer.positions | {self.log.identity: Position(number=last, received=events[last].received)},
+            reservoir=reservoir,
+            waiting=f"waiting-{uuid4().hex}.parquet" if len(selection.waiting) else None,
+            waiting_items=selection.waiting.item_count,
+            ignored_events=consumer.ignored_events + selection.ignored,
+        )
+        learning = learning.model_copy(update={"consumers": learning.consumers | {head.current.base: consumer}})
+        moved = head.current.model_copy(update={"learning": learning})
 
         if not self.log.is_in_place():  # and its folder, perhaps, which locking would make again
             return
@@ -121,17 +126,19 @@ class OnlineLearner:
     def _state(self, head: _Head) -> State:
         if not self._cached or self._cached[0] != head:
             self._cached = None  # frees the old model first
-            self._cached = head, State.open(self.folder, head.current.version, self._file(head.current, "reservoir"))
+            self._cached = (
+                head,
+                State.open(self.folder, head.current.version, self._file(head.current.consumer.reservoir)),
+            )
         return self._cached[1]
 
-    def _file(self, current: Current, kind: str) -> Location | None:
-        """A backup that was copied while the server ran may name one that had been pruned by then."""
-        name = getattr(current.learning, kind)
+    def _file(self, name: str | None) -> Location | None:
+        """That of an old training run has been pruned. So may a backup's, if it was made while the server ran."""
         return self.folder / ONLINE / name if name and (self.folder / ONLINE / name).exists() else None
 
     def _select(self, events: Events, current: Current, state: State) -> Selection:
         waiting = WaitingClicks(self.log.identity)
-        if (path := self._file(current, "waiting")) and (stored := WaitingClicks.read(path)).log == waiting.log:
+        if (path := self._file(current.consumer.waiting)) and (stored := WaitingClicks.read(path)).log == waiting.log:
             waiting = stored
 
         coverage, trained_at = None, 0.0
@@ -154,13 +161,13 @@ class OnlineLearner:
         return selector.select(events, waiting)
 
     def _commit(self, moved: Current, before: State, after: State, waiting: WaitingClicks, held: HeldLock) -> None:
-        online, learning, recommender = self.folder / ONLINE, moved.learning, after.recommender
+        online, consumer, recommender = self.folder / ONLINE, moved.consumer, after.recommender
         online.mkdir(exist_ok=True)
-        if learning.waiting:
-            write_whole(online / learning.waiting, waiting.to_bytes())
+        if consumer.waiting:
+            write_whole(online / consumer.waiting, waiting.to_bytes())
         if after is not before:
             reservoir = after.reservoir.to_bytes()
-            write_whole(online / str(learning.reservoir), reservoir)
+            write_whole(online / str(consumer.reservoir), reservoir)
             if recommender is not before.recommender:
                 files = version_files(recommender.model, recommender.item_table, recommender.users.ids)
                 files |= {RESERVOIR: reservoir, MOMENTS: save(after.moments)}

@@ -9,6 +9,7 @@ from nextclick.recommender.versions import ONLINE, cards, read_current
 from nextclick.storage.paths import Location
 
 _PERIODS = {"%F %H": 6, "%F": 3}  # the latest hours and days whose first update is kept
+_UNDOABLE_TRAININGS = 3  # the latest ones keep the version that they replaced
 
 
 def surplus(published: Mapping[int, datetime], keep_versions: int) -> set[int]:
@@ -20,13 +21,18 @@ def surplus(published: Mapping[int, datetime], keep_versions: int) -> set[int]:
 
 
 def prune_folder(folder: Location, keep_versions: int) -> None:
-    """Trained versions always stay, as do the current one and the one that it replaced. The caller holds the lock."""
+    """The caller holds the lock. Trained versions always stay, as does what a rollback may go back to."""
     current = read_current(folder)
     known = {version: card for version, card in cards(folder).items() if isinstance(card, ModelCard)}
     updates = {version: card.published for version, card in known.items() if card.events and card.published}
-    for version in surplus(updates, keep_versions) - {current.version, known[current.version].previous}:
+    trained = [card for card in known.values() if not card.events and not card.held_back][-_UNDOABLE_TRAININGS:]
+    kept = {current.version, known[current.version].previous, *(card.previous for card in trained)}
+    for version in surplus(updates, keep_versions) - kept:
         remove_version(folder, version)
+
+    bases = {card.base for version, card in known.items() if version in kept}
+    consumers = [own for base, own in current.learning.consumers.items() if base in bases]
+    in_use = {name for own in consumers for name in (own.reservoir, own.waiting)}
     for path in (folder / ONLINE).glob("*.parquet*"):
-        is_ours = path.name.lstrip(".").startswith(("reservoir-", "waiting-"))
-        if is_ours and path.name not in (current.learning.reservoir, current.learning.waiting):
+        if path.name.lstrip(".").startswith(("reservoir-", "waiting-")) and path.name not in in_use:
             path.unlink()

@@ -69,8 +69,8 @@ class EventWriter:
         return OnlineStatus(
             events_stored=stored,
             events_learned=learned,
-            events_ignored=learning.ignored_events,
-            waiting_items=learning.waiting_items,
+            events_ignored=current.consumer.ignored_events,
+            waiting_items=current.consumer.waiting_items,
             updates=learning.updates,
             rejected_updates=learning.rejected_updates,
             last_rejection=learning.last_rejection,

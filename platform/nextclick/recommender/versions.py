@@ -40,15 +40,20 @@ class Position(BaseModel, frozen=True):
     received: float | None = None  # tells it from the event that a restored log has given the same number
 
 
-class Learning(BaseModel, frozen=True):
-    """How far online learning has come."""
+class Consumer(BaseModel, frozen=True):
+    """A trained version and its updates, which consume event logs by themselves."""
 
-    # Each trained version and its updates consume a log by themselves: by base, then by the log's identity.
-    positions: dict[int, dict[str, Position]] = {}
+    positions: dict[str, Position] = {}  # by the log's identity
     reservoir: str | None = None  # a file in ONLINE; None for the current version's own
     waiting: str | None = None  # a file in ONLINE, of the clicks on new items that wait
     waiting_items: int = 0
     ignored_events: int = 0
+
+
+class Learning(BaseModel, frozen=True):
+    """How far online learning has come."""
+
+    consumers: dict[int, Consumer] = {}  # by base
     updates: int = 0
     rejected_updates: int = 0
     last_rejection: str | None = None
@@ -69,23 +74,19 @@ class Current(BaseModel, frozen=True):
         if not isinstance(stored, dict) or stored.get("format_version") != 1:
             return stored
         learning = dict(stored.get("learning", {}))
-        learning["positions"] = {0: {learning.get("log", ""): {"number": learning.get("position", 0)}}}
+        positions = {learning.get("log", ""): {"number": learning.get("position", 0)}}
+        learning["consumers"] = {0: {"positions": positions, "reservoir": learning.get("reservoir")}}
         return stored | {"format_version": FORMAT_VERSION, "learning": learning}
 
-    def position_in(self, log: str) -> Position:
-        return self.learning.positions.get(self.base, {}).get(log, Position())
+    @property
+    def consumer(self) -> Consumer:
+        return self.learning.consumers.get(self.base, Consumer())
 
-    def moved_to(self, log: str, position: Position) -> "Current":
-        positions = self.learning.positions
-        positions = positions | {self.base: positions.get(self.base, {}) | {log: position}}
-        return self.model_copy(update={"learning": self.learning.model_copy(update={"positions": positions})})
+    def position_in(self, log: str) -> Position:
+        return self.consumer.positions.get(log, Position())
 
     def switched_to(self, version: int, base: int) -> "Current":
-        """The live reservoir and the waiting clicks belong to the position of one base."""
-        learning = self.learning
-        if base != self.base:
-            learning = learning.model_copy(update={"reservoir": None, "waiting": None, "waiting_items": 0})
-        return self.model_copy(update={"version": version, "base": base, "learning": learning})
+        return self.model_copy(update={"version": version, "base": base})
 
 
 def read_current(folder: Location) -> Current:

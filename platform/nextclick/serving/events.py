@@ -41,6 +41,7 @@ def _times(posted: Sequence[PostedEvent], now: float) -> list[float]:
     on_arrival = [index for index, time in enumerate(times) if time >= now]
     in_future = [index for index in on_arrival if times[index] > now]
     reordered = dict(zip(in_future, sorted(in_future, key=times.__getitem__), strict=True))
+    arrival = round(now, 6)  # or two ticks could round to one microsecond in an export
     for place, index in enumerate(reversed(on_arrival)):
-        times[reordered.get(index, index)] = now - place * _TICK
+        times[reordered.get(index, index)] = arrival - place * _TICK
     return times

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     GetPydanticSchema,
@@ -73,6 +74,10 @@ def _seconds_of(value: str | float) -> float | None:
 _EMPTY = core_schema.no_info_after_validator_function(lambda _: None, core_schema.literal_schema([""]))
 
 Id = Annotated[str, _id_schema()]
+Amount = Annotated[
+    Annotated[float, Field(strict=False, allow_inf_nan=False)] | None,
+    BeforeValidator(lambda value: None if value == "" else value, json_schema_input_type=float | str | None),
+]  # trackers often send a number as text
 OptionalId = Annotated[str, _id_schema(_EMPTY)] | None  # empty text stands for none
 IdList = Annotated[list[Id], Field(max_length=MAX_FILTER_ITEMS, fail_fast=True)]
 Time = Annotated[float | None, PlainValidator(_unix_seconds), WithJsonSchema({"type": ["string", "number", "null"]})]
@@ -114,7 +119,7 @@ class PostedEvent(_Body):
     event_id: OptionalId = Field(None, description="A repeated one counts once, so that a retry is safe")
     user_id: OptionalId = None
     timestamp: Time = Field(None, description="ISO 8601, or a Unix time. Default, and at the latest: now")
-    value: float | None = Field(None, allow_inf_nan=False, description="What a purchase was worth")
+    value: Amount = Field(None, description="What a purchase was worth")
 
     @field_validator("item_id")
     @classmethod
