@@ -97,8 +97,7 @@ def test_commands_and_code_run(files, tmp_path, monkeypatch):
             follow(page, monkeypatch, url)
     for page in PAGES:
         monkeypatch.chdir(tmp_path / page.stem)
-        for code in blocks(page, "python"):
-            exec(code, {})
+        exec("\n".join(blocks(page, "python")), {})
 
 
 def test_example_files_are_read(tmp_path):
