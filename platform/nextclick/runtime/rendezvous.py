@@ -1,7 +1,6 @@
 """How Ray Train's workers find each other. Its controller imports this, and so is spared importing PyTorch."""
 
 import os
-import socket
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -11,6 +10,7 @@ import ray
 from ray.train.backend import Backend, BackendConfig
 
 from nextclick.runtime.devices import own_device
+from nextclick.runtime.ports import free_port
 from nextclick.runtime.private import ray_is_on_loopback
 
 
@@ -38,10 +38,8 @@ class _Backend(Backend):
 
 def _free_address() -> str:
     host = ray.util.get_node_ip_address()
-    is_ipv6 = ":" in host
-    with socket.create_server((host, 0), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET) as free:
-        port = free.getsockname()[1]
-    return f"tcp://[{host}]:{port}" if is_ipv6 else f"tcp://{host}:{port}"
+    port = free_port(host)
+    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
 
 
 def _get_ready() -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from nextclick.errors import UserError
+from nextclick.runtime.ports import free_port
 
 TOKEN_VARIABLE = "NEXTCLICK_API_TOKEN"
 
@@ -58,7 +59,7 @@ def choose_endpoint(host: str, port: int, token: ApiToken | None) -> Endpoint:
     ip = require_allowed(host, port, token).host
     family = socket.AF_INET6 if ":" in ip else socket.AF_INET
     try:
-        with socket.create_server((ip, port), family=family) as trial:
+        with socket.create_server((ip, port or free_port(ip)), family=family) as trial:
             return Endpoint(ip, trial.getsockname()[1])
     except OSError as error:
         raise UserError(f"Cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}") from None

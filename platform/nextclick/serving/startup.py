@@ -14,8 +14,9 @@ from ray.serve.exceptions import RayServeException
 
 from nextclick.errors import UserError
 from nextclick.runtime.patches.serve import LOOPBACK, haproxy_stats_are_private, loopback_variables
+from nextclick.runtime.ports import free_port
 from nextclick.runtime.private import ray_is_on_loopback
-from nextclick.serving.access import Endpoint, choose_endpoint
+from nextclick.serving.access import Endpoint
 from nextclick.serving.proxy import APPLICATION, proxy_middleware
 from nextclick.serving.supervisor import START_SECONDS
 from nextclick.serving.transfers import BODY_SECONDS
@@ -98,7 +99,7 @@ def _haproxy_variables(folder: Path) -> dict[str, str]:
         "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",  # no load balancer has to notice a stop first
         # The default ports and files are fixed, so two servers on a machine would share them.
         "RAY_SERVE_HAPROXY_METRICS_PORT": "0",
-        "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(choose_endpoint(LOOPBACK, 0, None).port),
+        "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port(LOOPBACK)),
         "RAY_SERVE_HAPROXY_CONFIG_FILE_LOC": str(folder / "haproxy.cfg"),
         "RAY_SERVE_HAPROXY_SERVER_STATE_BASE": str(folder),
         "RAY_SERVE_HAPROXY_SERVER_STATE_FILE": str(folder / "server-state"),

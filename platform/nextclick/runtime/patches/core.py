@@ -1,6 +1,5 @@
 """Patches of Ray's core. Each names its target, so a Ray that has moved one fails to start."""
 
-import socket
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from ray import _raylet
 from ray._private import auto_init_hook, log, node, ray_constants, services, utils, worker
 
 from nextclick.runtime.environment import attributes
+from nextclick.runtime.ports import free_port
 
 raylet: Any = _raylet  # its stubs lack what is used here
 
@@ -35,8 +35,7 @@ def _start_raylet_with_ports(self: Any, *args: object, **kwargs: object) -> None
     """Reports what a minimal agent would, that it has no ports, and chooses the other agent's for it."""
     for name in _AGENT_PORTS:
         raylet.persist_port(self._session_dir, self._node_id, name, -1)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        self._ray_params.runtime_env_agent_port = free.getsockname()[1]
+    self._ray_params.runtime_env_agent_port = free_port("127.0.0.1")
     _start_raylet(self, *args, **kwargs)
 
 
