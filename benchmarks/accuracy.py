@@ -18,7 +18,7 @@ def figures(split: str, options: str, metrics: list[str]) -> str:
     folder = split_folder(split)
     log, test = folder / "train.parquet", folder / "test.parquet"
     if split == "gowalla-users":
-        log, test, options = folder / "checkins.parquet", None, f"{options} --session-gap 24h"
+        log, test, options = folder / "checkins.parquet", None, f"{options} --session-gap 24h --no-clean"
     with TemporaryDirectory() as out:
         scored = train(log, Path(out), f"--model {options}", test, with_memory=False).card.test
     return " / ".join(f"{100 * scored.metrics[name]:.2f}" for name in metrics)
