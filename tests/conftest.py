@@ -40,8 +40,10 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 @pytest.fixture(scope="session")
 def local_ray() -> Iterator[None]:
     from nextclick.runtime.session import ray_session
+    from support import kill_one
 
     with ray_session(min_cpus=2):
+        kill_one("log_monitor.py")  # nothing reads what it relays, and it would poll ever more files for the whole run
         yield
 
 

@@ -18,13 +18,14 @@ from nextclick.logs.synthetic import shop_log
 from nextclick.serving.app import check
 from nextclick.serving.server import running
 from nextclick.training.phases import Training
+from nextclick_models.registry import model_type
 from online_support import learner_of, post
 from support import train_in_process
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A later option overrules an earlier one.
-SHORTER = {"tune": "--trials 2 --set epochs=2", "replay": "--seeds 1 --chunks 2"}
+BRIEF = ["epochs=2", "warm_epochs=1", "min_steps=4"]
+FEWER = {"tune": ["--trials", "2"], "replay": ["--seeds", "1", "--chunks", "2"]}  # a later option overrules an earlier
 
 
 def blocks(page, *languages):
@@ -75,13 +76,27 @@ def train_here(job, out, options, capacity, watcher):
     training.publish(out, training.complete())
 
 
+def shortened(words):
+    """The same command, with little training."""
+
+    def brief(entry):
+        learns = "epochs" in model_type(entry.split(":")[0]).settings_type.model_fields
+        return ":".join([entry, *BRIEF]) if learns else entry
+
+    if words[0] in ("train", "tune"):
+        words = [*words, *(f"--set={setting}" for setting in BRIEF)]
+    elif words[0] in ("compare", "replay"):
+        place = 1 + words.index("--models" if words[0] == "compare" else "--model")
+        words = [*words[:place], ",".join(map(brief, words[place].split(","))), *words[place + 1 :]]
+    return [*words, *FEWER.get(words[0], [])]
+
+
 def follow(page, monkeypatch, url):
     """All pages ask one server. Their `serve` commands are checked as far as its start."""
     monkeypatch.setattr("nextclick.serving.server.serve_until_stopped", lambda service, address: check(service))
     for line in lines(page):
         if line.startswith("nextclick "):
-            words = shlex.split(line, comments=True)[1:]
-            assert not app([*words, *SHORTER.get(words[0], "").split()], standalone_mode=False), line
+            assert not app(shortened(shlex.split(line, comments=True)[1:]), standalone_mode=False), line
         elif line.startswith("curl "):
             call = line.replace("localhost:8000", f"-sS --noproxy '*' --fail-with-body {url}")
             assert subprocess.check_output(call, shell=True).startswith(b"{"), line

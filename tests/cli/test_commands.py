@@ -61,11 +61,11 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
 
 
 def test_two_workers_train_as_well_as_one(local_ray, run, log, tmp_path):
-    settings = {"dim": 16, "layers": "ES", "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1}
+    settings = {"dim": 16, "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1}
     settings["dropout"] = 0  # which each worker would draw by itself
-    one = train_in_process(nextclick.prepare(log, tmp_path / "data"), tmp_path / "m", "lessr", settings)
+    one = train_in_process(nextclick.prepare(log, tmp_path / "data"), tmp_path / "m", "stamp", settings)
     changes = [f"--set={name}={value}" for name, value in settings.items()]
-    status, _, err = run("train", log, "--out", tmp_path / "m", "--model", "lessr", *changes, "--workers", 2)
+    status, _, err = run("train", log, "--out", tmp_path / "m", "--model", "stamp", *changes, "--workers", 2)
     assert status == 0
     assert "workers: 2 on 1 node" in err
     two = nextclick.load(tmp_path / "m")

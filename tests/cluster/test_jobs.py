@@ -10,8 +10,8 @@ from nextclick.datasets.folder import Dataset
 from nextclick.logs.synthetic import shop_log
 from runtime.machine import wait_until
 
-LESSR = "--model lessr --set dim=16 --set layers=ES --set negatives=128 --set learning_rate=0.01 --set warm_epochs=1"
-TRAINING = [*LESSR.split(), "--set", "epochs=5", "--set", "patience=5", "--workers", 2]
+MODEL = "--model stamp --set dim=16 --set negatives=128 --set learning_rate=0.01 --set warm_epochs=1"
+TRAINING = [*MODEL.split(), "--set", "epochs=5", "--set", "patience=5", "--workers", 2]
 PARTS = 12  # more than one node's CPUs read at once
 
 
@@ -61,7 +61,7 @@ def test_a_folder_that_one_node_cannot_see_fails_the_job_before_it_starts(cluste
 
 
 def test_trials_take_fractions_of_both_gpus(cluster, shared):
-    options = [*LESSR.split(), "--set", "epochs=2", "--trials", 4, "--gpu-share", 0.5]
+    options = [*MODEL.split(), "--set", "epochs=2", "--set", "min_steps=24", "--trials", 4, "--gpu-share", 0.5]
     status, output = cluster.job("tune", shared / "dataset", "--out", shared / "tuned", *options)
     assert status == 0, output
     assert "Failed" not in output

@@ -53,7 +53,7 @@ def test_the_page_needs_nothing_else_and_keeps_text_as_text(compared, page):
 
 
 def test_one_failure_spares_the_other_models(local_ray, tmp_path):
-    diverging = "stamp:dim=8:learning_rate=1e30:item_learning_rate=1e30"
+    diverging = "stamp:dim=8:learning_rate=1e39"  # beyond float32, so it overflows on any CPU
     with pytest.raises(UserError, match=r"(?s)stamp.*diverged.*other models"):
         nextclick.compare(shop_log(300), [diverging, "pop"], tmp_path, progress=False)
     assert [result["label"] for result in json.loads((tmp_path / "comparison.json").read_text())["results"]] == ["pop"]

@@ -28,10 +28,10 @@ def test_training_on_two_workers_keeps_to_loopback(machine: Machine, tmp_path: P
     log, model = tmp_path / "clicks.csv", tmp_path / "model"
     rows = (f"{number},{item}\n" for number, session in enumerate(cycle_sessions()) for item in session)
     log.write_text("session_id,item_id\n" + "".join(rows))
-    options = ["--model", "lessr", "--set", "epochs=1", "--workers", "2", "--out", model]
+    options = ["--model", "stamp", "--set", "epochs=1", "--set", "min_steps=4", "--workers", "2", "--out", model]
     training = machine.start(*NEXTCLICK, "train", log, *options, MPLCONFIGDIR=str(tmp_path / "fonts"))
     assert training.wait() == 0, training.stderr
-    assert load(model).card.model == "lessr"
+    assert load(model).card.model == "stamp"
     training.assert_kept_to_loopback()
     machine.assert_nothing_left()
 
