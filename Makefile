@@ -22,5 +22,6 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip install --system-certs --python $(BIN)/python -c constraints.txt -e '.[dev]'
 	touch $@

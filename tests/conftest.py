@@ -32,9 +32,17 @@ with socket.create_server(("127.0.0.1", 0)) as free:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """The longest files go first, so that two processes end together."""
+    """Files that need no shared Ray go first, since an idle one takes a twentieth of a core.
+
+    In each group the longest go first, so that two processes end together.
+    """
     longest = {"test_jobs.py", "test_manual.py", "test_commands.py", "test_live.py", "test_tune.py", "test_session.py"}
-    items.sort(key=lambda item: item.path.name not in longest)
+    with_ray = {item.path for item in items if "local_ray" in getattr(item, "fixturenames", ())}
+
+    def place(item: pytest.Item) -> tuple[bool, bool]:
+        return item.path in with_ray, item.path.name not in longest
+
+    items.sort(key=place)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from cluster.nodes import ADDRESS, API_TOKEN, SECOND_ADDRESS, finished, two_node
 from nextclick.datasets.folder import Dataset
 from nextclick.logs.synthetic import shop_log
 from runtime.machine import wait_until
+from support import prepare_in_process
 
 MODEL = "--model stamp --set dim=16 --set negatives=128 --set learning_rate=0.01 --set warm_epochs=1"
 TRAINING = [*MODEL.split(), "--set", "epochs=5", "--set", "patience=5", "--workers", 2]
@@ -38,8 +39,8 @@ def shared(cluster, tmp_path_factory):
     return folder
 
 
-def test_a_log_in_parts_is_prepared_on_two_nodes_as_it_is_on_one(local_ray, shared, tmp_path):
-    alone = nextclick.prepare(shared / "parts", tmp_path / "dataset")
+def test_a_log_in_parts_is_prepared_on_two_nodes_as_it_is_on_one(shared, tmp_path):
+    alone = prepare_in_process(shared / "parts", tmp_path / "dataset")
     together = Dataset.open(shared / "dataset")
     assert together.examples("train") == alone.examples("train") > 1000
     assert together.manifest.fingerprint == alone.manifest.fingerprint

@@ -14,6 +14,7 @@ from nextclick.runtime import launch as launching
 from nextclick.runtime.capacity import Capacity, NodeType, Share, _cluster_node_types
 from nextclick.runtime.launch import NoRoom, launch
 from nextclick.runtime.queues import remote_callback
+from nextclick.runtime.session import ray_session
 from support import eventually
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -58,3 +59,11 @@ def test_cpus_that_others_hold_are_not_counted_and_not_waited_for_without_end(mo
     finally:
         ray.kill(holder)
     eventually(is_all_free)
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_a_ray_that_is_already_initialised_is_used_and_kept() -> None:
+    node = ray.get_runtime_context().get_node_id()
+    with ray_session():
+        assert ray.get_runtime_context().get_node_id() == node
+    assert ray.is_initialized()

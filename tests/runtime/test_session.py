@@ -5,10 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import ray
 
 from nextclick.errors import UserError
-from nextclick.runtime.session import cluster_address, ray_session
+from nextclick.runtime.session import cluster_address
 from runtime.machine import Machine, wait_until
 
 PROGRAM = (sys.executable, Path(__file__).with_name("programs.py"))
@@ -114,11 +113,3 @@ def test_a_bad_address_is_the_users_error(form: str) -> None:
 def test_an_address_for_jobs_is_explained(address: str) -> None:
     with pytest.raises(UserError, match="Submit a script"):
         cluster_address(address)
-
-
-@pytest.mark.usefixtures("local_ray")
-def test_a_ray_that_is_already_initialised_is_used_and_kept() -> None:
-    node = ray.get_runtime_context().get_node_id()
-    with ray_session():
-        assert ray.get_runtime_context().get_node_id() == node
-    assert ray.is_initialized()
