@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
-import psutil
 from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
@@ -119,10 +118,9 @@ def soak(model: Path, minutes: float) -> None:
     card = read_card(model, version)
     files = {name: (version_folder(model, version) / name).read_bytes() for name in card.checksums}
     with copy_of(model) as folder, running(folder, port=0) as url:
-        driver = psutil.Process()
         with (
             meanwhile(lambda: publish(folder, card, files), 15) as swaps,
-            meanwhile(lambda: sum(map(total_pss, driver.children())) / 1e9, 6 * minutes - 0.5) as memory,
+            meanwhile(lambda: total_pss(with_this_process=False) / 1e9, 6 * minutes - 0.5) as memory,
         ):
             result = steady(url, cycle(STATELESS), 60 * minutes, 1000)
         time.sleep(3)
