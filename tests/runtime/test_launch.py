@@ -61,7 +61,6 @@ def test_cpus_that_others_hold_are_not_counted_and_not_waited_for_without_end(mo
     eventually(is_all_free)
 
 
-@pytest.mark.usefixtures("local_ray")
 def test_a_ray_that_is_already_initialised_is_used_and_kept() -> None:
     node = ray.get_runtime_context().get_node_id()
     with ray_session():
