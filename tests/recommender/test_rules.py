@@ -141,6 +141,16 @@ def test_unknown_candidates_come_last_and_are_named(shop):
     assert ids(shop.with_catalogue(None, listed_only=True).recommend(candidates=["new", "061"])) == ["061"]
 
 
+@pytest.mark.parametrize("scenario", ["product", "cart", "next-click"])
+def test_why_and_fields_alone_give_what_they_give_beside_other_rules(shop, scenario):
+    alone, beside = (
+        shop.recommend(["010"], 5, scenario=scenario, one_variant=False, why=True, fields=["title"], **more).to_dict(1)
+        for more in ({}, {"where": {"item_id": {"not": "absent"}}})
+    )
+    assert alone == beside
+    assert all(item["fields"]["title"] and item["why"] for item in alone["items"])
+
+
 def test_the_answer_has_only_what_was_asked_for(shop):
     plain = shop.recommend([], 1).to_dict(7)
     assert list(plain["items"][0]) == ["item_id", "score"]

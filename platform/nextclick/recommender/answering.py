@@ -53,14 +53,17 @@ class Answerer:
             self.selections.check(rules)
 
     def answer(self, queries: Sequence[Query]) -> list[Recommendations]:
-        for query in queries:
-            self.check(query)
+        """Each query has passed `check`."""
         prefixes, scenarios = self._prefixes(queries), [query.effective_scenario for query in queries]
         plain: dict[int, Filter] = {}
         builders: dict[int, ListBuilder] = {}
         unknown_candidates: dict[int, list[str]] = {}
         for number, (query, banned, candidates) in enumerate(self._with_numbers(queries)):
-            if query.rules is None and candidates is None and not self._wants_one_variant(query):
+            if (
+                candidates is None
+                and not (query.rules and query.rules.change_the_list)
+                and not self._wants_one_variant(query)
+            ):
                 plain[number] = Filter(query.k, banned, None)
             else:
                 builders[number] = self._builder(query, prefixes[number : number + 1], banned, candidates)
@@ -74,10 +77,14 @@ class Answerer:
                 if number in rankings:
                     rows, scores, fallback = rankings[number]
                     pairs = zip(map(self.rows.ids.__getitem__, rows.tolist()), scores.tolist(), strict=True)
-                    answers.append(Recommendations(map(_from_pair, pairs), fallback, *self._understood(query)))
+                    page = Recommendations(map(_from_pair, pairs), fallback, *self._understood(query))
+                    if query.rules:
+                        entries = [Entry(*pair, row, row) for pair, row in zip(page, rows.tolist(), strict=True)]
+                        self._add_details(page, query.rules, prefixes[number : number + 1], entries)
                 else:
-                    answers.append(self._page(query, prefixes[number : number + 1], *built[number]))
-                    answers[-1].unknown_candidates = unknown_candidates.get(number)
+                    page = self._page(query, prefixes[number : number + 1], *built[number])
+                    page.unknown_candidates = unknown_candidates.get(number)
+                answers.append(page)
         return answers
 
     def _prefixes(self, queries: Sequence[Query]) -> Prefixes:
@@ -193,11 +200,14 @@ class Answerer:
         rules = query.rules or NO_RULES
         entries = entries[rules.offset : rules.offset + query.k]
         page = Recommendations([_from_pair(entry[:2]) for entry in entries], fallback, *self._understood(query))
+        self._add_details(page, rules, prefix, entries)
+        return page
+
+    def _add_details(self, page: Recommendations, rules: Rules, prefix: Prefixes, entries: list[Entry]) -> None:
         if rules.why:
             page.why = self._reasons(prefix, page.scenario, entries)
         if rules.fields:
             page.fields = self._fields(rules.fields, [entry.row for entry in entries])
-        return page
 
     def _reasons(self, prefix: Prefixes, scenario: Scenario, entries: list[Entry]) -> list[Why]:
         ranked = [entry.ranked_row for entry in entries if entry.ranked_row != NO_ROW]

@@ -100,7 +100,7 @@ class Recommender:
         **options: Any,
     ) -> list[Recommendations]:
         """`recommend` for many sessions at once, under the same options."""
-        shared = self.query(k, **options)
+        self.check(shared := self.query(k, **options))
         texts = [spellings(session, "A session") for session in sessions]
         if user_ids is not None and len(user_ids) != len(texts):
             raise UserError(f"There are {len(texts)} sessions but {len(user_ids)} user_ids.")
@@ -138,7 +138,7 @@ class Recommender:
         return placement_named(placement, self.placements).applied(query, given)
 
     def answer(self, queries: Sequence[Query]) -> list[Recommendations]:
-        """For queries that each have options of their own. It refuses them all if one fails `check`."""
+        """For queries that each have options of their own. Each must have passed `check`."""
         return self._answerer.answer(queries)
 
     def check(self, query: Query) -> None:

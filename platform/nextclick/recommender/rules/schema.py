@@ -134,6 +134,11 @@ class Rules(_Part):
         return clauses_of(self.where)
 
     @property
+    def change_the_list(self) -> bool:
+        """Beyond its variants, whose default depends on the scenario."""
+        return bool(self.where or self.boost or self.pin or self.max_per or self.offset)
+
+    @property
     def all_clauses(self) -> list[Clause]:
         """Those of the boosts too."""
         return [*self.clauses, *(clause for boost in self.boost for clause in boost.clauses)]
