@@ -6,6 +6,7 @@ from nextclick.experiments.report import write_report, write_training_report
 from nextclick.experiments.training_report import outcome_of
 from nextclick.online.options import UpdateOptions
 from nextclick.recommender.folder import rollback
+from nextclick.recommender.reports import renumbered
 from nextclick.training.phases import Job
 from support import PHONE, cycle_sessions, overflow, train_in_process, write_dataset
 
@@ -27,6 +28,8 @@ def test_each_version_has_its_report_and_a_loss_is_the_headline(tmp_path, page):
     rollback(shop)
     page.reload()
     assert page.title().split()[:2] == ["Version", "1"]
+    page.set_content(renumbered((shop / "report.html").read_bytes(), 1, 7).decode())
+    assert (page.title().split()[:2], page.inner_text("#version")) == (["Version", "7"], "7")
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_no_event_is_lost_or_learned_twice_across_a_promotion_and_its_rollback(c
     before, other = clicks_of(counting), tmp_path / "challenger"
     publish_small_model(other, "pop")
     store_report(counting, 1, b"main")
-    store_report(other, 1, b"challenger")
+    store_report(other, 1, b'<title>Version 1 on challenger</title><span id="version">1</span>')
     writer = EventWriter(counting, OnlineOptions(keep_events=1), other, background=False)
     assert writer.is_ready()
     main = learner_of(counting, new_item_sessions=2)
@@ -130,7 +130,8 @@ def test_no_event_is_lost_or_learned_twice_across_a_promotion_and_its_rollback(c
     version = nextclick.promote(counting)
     post(main, [["003"], ["waits"]])
     assert gained() == {"001": 1, "002": 1, "003": 1, "waits": 2}
-    assert (nextclick.load(counting).card.model, (counting / "report.html").read_text()) == ("pop", "challenger")
+    report = f'<title>Version {version} on challenger</title><span id="version">{version}</span>'
+    assert (nextclick.load(counting).card.model, (counting / "report.html").read_text()) == ("pop", report)
     assert read_contest(counting, other) == (False, 1)
     with pytest.raises(UserError, match="is over already"):
         nextclick.promote(counting)

@@ -47,7 +47,7 @@ def _trials(sweep: Sweep) -> Chart:
             style["markersize"] = 8
             scores.plot(trial.number, trial.score, **style)
     for axes, across in (curves, "Epoch"), (scores, "Trial"):
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         label_axes(axes, across, "Validation NDCG@20")
     panels = [curves, scores] if any(trial.readings for trial in sweep.trials) else [scores]
     legend = [key(0, "The defaults"), *([key(1, "The winner")] if sweep.winner else []), _OTHER_TRIALS]
@@ -64,7 +64,7 @@ def _over_time(replay: Replay) -> Chart:
             chunks = 1 + np.arange(runs.shape[1])
             axes.plot(chunks, runs.mean(0), **look(place))
             axes.fill_between(chunks, runs.min(0), runs.max(0), color=colour(place), alpha=0.15, linewidth=0)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         label_axes(axes, "Chunk", metric)
     legend = [key(place, track.strategy) for place, track in enumerate(replay.tracks)]
     return chart("Accuracy over time", "With several seeds, lines are means and bands are ranges.", panels, legend)
@@ -92,7 +92,7 @@ def _learning(comparison: Comparison) -> Iterator[Chart]:
             by_time.plot(np.cumsum([epoch.seconds for epoch in epochs]), scores, **look(place))
             legend.append(key(place, result.label))
     if legend:
-        by_epoch.xaxis.set_major_locator(MaxNLocator(integer=True))
+        by_epoch.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         label_axes(by_epoch, "Epoch", "Validation NDCG@20")
         label_axes(by_time, "Seconds of training", "Validation NDCG@20")
         caption = (

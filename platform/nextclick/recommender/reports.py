@@ -13,6 +13,13 @@ def store_report(folder: Location, version: int, page: bytes) -> None:
         show_report(folder)
 
 
+def renumbered(page: bytes, old: int, new: int) -> bytes:
+    """A report for a version's copy. The patterns hold tags, which a shop's own text in the page cannot."""
+    for place in b"<title>Version %d ", b'<span id="version">%d</span>':
+        page = page.replace(place % old, place % new)
+    return page
+
+
 def keep_report(folder: Location, version: int, page: bytes) -> None:
     """The caller holds the lock."""
     _adopt_report(folder)

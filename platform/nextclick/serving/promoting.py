@@ -10,7 +10,7 @@ from nextclick.online.links import Links
 from nextclick.recommender.contest import read_contest
 from nextclick.recommender.folder import load, naming_damage, write_version
 from nextclick.recommender.removing import remove_expired
-from nextclick.recommender.reports import keep_report, show_report
+from nextclick.recommender.reports import keep_report, renumbered, show_report
 from nextclick.recommender.stored import Files, StoredVersion
 from nextclick.recommender.versions import (
     ONLINE,
@@ -77,7 +77,7 @@ def _with_challenger(folder: Location, current: Current, challenger: Location) -
     card = card.model_copy(update={"events": None, "held_back": None} | of_training | origin)
     version = write_version(folder, card, Files(files), current)
     if (report := version_folder(challenger, trained.version) / REPORT).exists():
-        keep_report(folder, version, report.read_bytes())
+        keep_report(folder, version, renumbered(report.read_bytes(), trained.version, version))
 
     copies = {
         kind: _copy(challenger, getattr(theirs.consumer, kind), folder, kind) for kind in ("reservoir", "waiting")
