@@ -9,7 +9,10 @@ import torch
 from nextclick.items.table import ItemTable
 from nextclick.recommender.listing import with_listed_items
 from nextclick.training.phases import Job, Training
+from nextclick.training.updates import train_on_examples
 from nextclick_models.content import ContentField
+from nextclick_models.contract import Size
+from nextclick_models.sessions import Sessions
 from support import small_settings, train_in_process, write_dataset
 
 TOPICS, PER_TOPIC = 12, 8
@@ -96,6 +99,23 @@ def test_a_newer_catalogue_adds_its_items_to_a_copy_and_moves_no_other(log, tmp_
     torch.testing.assert_close(model.model.state_dict(), state, rtol=0, atol=0)
     assert model.recommend([item(0, PER_TOPIC + 1)]).fallback
     assert with_listed_items(newer.model, newer.item_table)[0] is newer.model
+
+
+def test_items_that_were_learned_online_keep_their_tokens_and_may_get_some_late(log, tmp_path):
+    loaded = trained(log, catalogue(title=title), tmp_path)
+    model, listed, late = loaded.model, loaded.items.numbers[item(1, PER_TOPIC)], len(loaded.items)
+    embedding, sessions = model.item_embedding, Sessions.of([[listed, late]] * 3)
+    embedding.doubts[listed], tokens = 0.4, embedding.token_embedding.weight.clone()
+    model.grow(Size(late + 1))
+    model.count(sessions)
+    train_on_examples(model, *sessions.examples(), {}, 1000, np.random.default_rng(0))
+    assert torch.equal(embedding.token_embedding.weight, tokens)
+    assert model.vectors[listed].norm() == pytest.approx(1)
+
+    newer = ItemTable.from_fields({"item_id": ["late"], "title": [title(2, 0)]})
+    table = loaded.item_table.renumbered([*loaded.items.ids, "late"]).with_catalogue(newer)
+    described_late, _ = with_listed_items(model, table)
+    assert (described_late.vectors != model.vectors).any(1).nonzero().tolist() == [[late]]
 
 
 def test_a_shuffled_catalogue_leaves_the_model_as_it_is_without_one(log, tmp_path):

@@ -293,9 +293,10 @@ def test_features_of_the_catalogue():
 
 
 def test_an_item_that_nobody_has_clicked_keeps_its_place_by_stage_one():
-    scores, queried = np.float32([[5, -9, 1, 3, -9, -9]]), np.float32([[1, 2.5, 3, 2, 9, 0]])
-    place_by_first_stage(scores, queried, np.array([[0, 1, 0, 0, 1, 1]], bool))
-    assert np.argsort(-scores[0]).tolist() == [4, 0, 1, 3, 2, 5]
+    scores, queried = np.float32([[5, -9, 1, 3, -8, -7]] * 4), np.float32([[1, 2.5, 3, 2, 9, 0]] * 4)
+    place_by_first_stage(scores, queried, np.array([[0, 1, 0, 0, 1, 1], [1] * 6, [0] * 6, [1, 0, 0, 0, 0, 0]], bool))
+    orders = ["".join(map(str, order)) for order in np.argsort(-scores)]
+    assert orders == ["401325", "421305", "032541", "325401"]
 
 
 def test_items_that_were_seen_leave_the_head_where_nobody_returns_to_one():
