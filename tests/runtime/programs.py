@@ -1,5 +1,6 @@
 """Users' programs, each run in a process of its own: `python programs.py NAME [ARGUMENT]`."""
 
+import gc
 import os
 import signal
 import sys
@@ -53,7 +54,7 @@ def keep_waiting() -> None:
 
 def print_worker_settings() -> None:
     def settings() -> str:
-        return f"{os.nice(0) - niceness} {os.environ.get('GOMP_SPINCOUNT')}"
+        return f"{os.nice(0) - niceness} {os.environ.get('GOMP_SPINCOUNT')} {gc.get_threshold()[0]}"
 
     niceness = os.nice(0)
     for for_serving in False, True:

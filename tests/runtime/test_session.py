@@ -34,6 +34,7 @@ def test_a_servers_workers_outrank_those_of_training(machine: Machine) -> None:
     training, serving = ([int(word) for word in line.split()] for line in program.stdout.splitlines())
     assert training[0] > serving[0] == 0
     assert training[1] == serving[1] < 300_000  # OpenMP's own spin count
+    assert training[2] == serving[2] > 10_000  # Python's threshold for collecting garbage
 
 
 def test_a_ray_starts_however_slow_its_agents_are(machine: Machine, tmp_path: Path) -> None:

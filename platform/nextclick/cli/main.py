@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -14,8 +15,6 @@ from nextclick.cli.recommend import recommend
 from nextclick.cli.results import results
 from nextclick.errors import UserError
 from nextclick.version import __version__
-
-_GARBAGE_THRESHOLD = 100_000  # at the usual 700, collections take much of the time that imports do
 
 app = typer.Typer(
     help="A click log in, a next-item recommender out.",
@@ -47,7 +46,7 @@ def options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
-    gc.set_threshold(_GARBAGE_THRESHOLD)
+    import_module("nextclick.runtime.garbage")
     try:
         app()
     except UserError as error:

@@ -26,6 +26,7 @@ _ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_enable_metrics_collection": "0",
+    "RAY_preload_python_modules": "nextclick.runtime.garbage",
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
     # While training holds every CPU, Ray would end the batch-building worker after each idle second.
     "RAY_idle_worker_killing_time_threshold_ms": "600000",
