@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+import nextclick.runtime.garbage  # noqa: F401  # as in the command
+
 # Fixtures import Ray and Playwright themselves, so that the tests of a GPU run on a machine that has neither.
 if TYPE_CHECKING:
     from playwright.sync_api import Page
@@ -53,6 +55,18 @@ def local_ray() -> Iterator[None]:
     with ray_session(min_cpus=2):
         kill_one("log_monitor.py")  # nothing reads what it relays, and it would poll ever more files for the whole run
         yield
+
+
+@pytest.fixture
+def training_here(local_ray: None, monkeypatch: pytest.MonkeyPatch) -> None:
+    """For tests of what `train` does before and after its worker, which takes seconds to start."""
+    from nextclick.training.phases import Training
+
+    def train(job, out, options, capacity, watcher):
+        training = Training(job, watcher=watcher)
+        training.publish(out, training.complete(), options.force)
+
+    monkeypatch.setattr("nextclick.api.training.train_on_ray", train)
 
 
 @pytest.fixture

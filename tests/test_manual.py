@@ -4,6 +4,8 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +19,7 @@ from nextclick.experiments.tuning.space import search_space
 from nextclick.logs.synthetic import shop_log
 from nextclick.serving.app import check
 from nextclick.serving.server import running
-from nextclick.training.phases import Training
+from nextclick.training.recipes import setting_of
 from nextclick_models.registry import DEFAULT_MODEL, model_type
 from online_support import learner_of, post
 from results_support import Site
@@ -25,8 +27,8 @@ from support import train_in_process
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BRIEF = ["epochs=2", "warm_epochs=1", "min_steps=4"]
-FEWER = {"tune": ["--trials", "2"], "replay": ["--seeds", "1", "--chunks", "2"]}  # a later option overrules an earlier
+BRIEF = ["epochs=1", "warm_epochs=1", "ranker_epochs=1", "min_steps=2"]
+FEWER = {"tune": ["--trials", "1"], "replay": ["--seeds", "1", "--chunks", "2"]}  # a later option overrules an earlier
 
 
 def blocks(page, *languages):
@@ -80,16 +82,12 @@ def files(local_ray, tmp_path_factory):
     return folder
 
 
-def train_here(job, out, options, capacity, watcher):
-    training = Training(job, watcher=watcher)
-    training.publish(out, training.complete())
-
-
 def shortened(words):
     """The same command, with little training."""
 
     def changes(entry):
-        return BRIEF if "epochs" in model_type(entry.split(":")[0]).settings_type.model_fields else []
+        fields = model_type(entry.split(":")[0]).settings_type.model_fields
+        return [change for change in BRIEF if setting_of(change)[0] in fields]
 
     def brief(entry):
         return ":".join([entry, *changes(entry)])
@@ -104,30 +102,33 @@ def shortened(words):
 
 
 def follow(page, monkeypatch, url):
-    """All pages ask one server. Their `serve` commands are checked as far as its start."""
+    """All pages ask one server. Those that they would start are checked as far as their start."""
     monkeypatch.setattr("nextclick.serving.server.serve_until_stopped", lambda service, address: check(service))
+    monkeypatch.setattr("nextclick.serving.server._running", lambda service, _: check(service) or nullcontext(url))
     for line in lines(page):
         if line.startswith("nextclick "):
             assert not app(shortened(shlex.split(line, comments=True)[1:]), standalone_mode=False), line
         elif line.startswith("curl "):
             call = line.replace("localhost:8000", f"-sS --noproxy '*' --fail-with-body {url}")
             assert subprocess.check_output(call, shell=True).startswith(b"{"), line
+        elif line.startswith("rm "):
+            subprocess.check_call(line, shell=True)
         elif job := re.search(r"python jobs/(\w+)\.py (.*)", line):  # tests/cluster submits such jobs
             assert get_command(app).commands[job[1]].make_context(job[1], job[2].split()).params, line
 
 
-def test_commands_and_code_run(files, tmp_path, monkeypatch, subtests):
-    monkeypatch.setattr("nextclick.api.training.train_on_ray", train_here)  # a worker takes seconds to start
+def test_commands_and_code_run(files, training_here, tmp_path, monkeypatch, subtests):
+    monkeypatch.setattr(
+        "nextclick.train", partial(nextclick.train, settings=dict(map(setting_of, BRIEF))), raising=False
+    )
     options = {"online": True, "event_log": tmp_path / "events", "catalogue": files / "products.csv"}
     with running(files / "shop", port=0, placements=files / "placements.yaml", **options) as url:
         for page in PAGES:
             monkeypatch.chdir(shutil.copytree(files, tmp_path / page.stem))
             with subtests.test(f"The commands of {page.name}"):
                 follow(page, monkeypatch, url)
-    for page in PAGES:
-        monkeypatch.chdir(tmp_path / page.stem)
-        with subtests.test(f"The code of {page.name}"):
-            exec("\n".join(blocks(page, "python")), {})
+            with subtests.test(f"The code of {page.name}"):
+                exec("\n".join(blocks(page, "python")), {})
 
 
 def test_example_files_are_read(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import nextclick
 from nextclick.cli.main import main
 from nextclick.logs.synthetic import shop_log
-from support import publish_small_model, train_in_process
+from support import publish_small_model
 
 
 @pytest.fixture
@@ -63,22 +63,7 @@ def test_prepare_train_evaluate_and_recommend(local_ray, run, log, tmp_path):
     assert "Not known to the model: nothing" in err
 
 
-def test_two_workers_train_as_well_as_one(local_ray, run, log, tmp_path):
-    settings = {"dim": 16, "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1}
-    settings["dropout"] = 0  # which each worker would draw by itself
-    one = train_in_process(nextclick.prepare(log, tmp_path / "data"), tmp_path / "m", "stamp", settings)
-    changes = [f"--set={name}={value}" for name, value in settings.items()]
-    status, _, err = run("train", log, "--out", tmp_path / "m", "--model", "stamp", *changes, "--workers", 2)
-    assert status == 0
-    assert "workers: 2 on 1 node" in err
-    two = nextclick.load(tmp_path / "m")
-    assert (one.version, two.version) == (1, 2)
-    assert one.card.test.metrics["HR@20"] > 0.6
-    assert two.card.test.metrics["HR@20"] == pytest.approx(one.card.test.metrics["HR@20"], abs=0.04)
-    assert [epoch.loss for epoch in two.card.epochs] == pytest.approx([e.loss for e in one.card.epochs], rel=0.05)
-
-
-def test_a_catalogue_is_stored_with_the_model(local_ray, run, log, tmp_path):
+def test_a_catalogue_is_stored_with_the_model(training_here, run, log, tmp_path):
     clicks = pd.read_csv(log)
     products = pd.DataFrame({"sku": [*clicks["item_id"].unique(), "never-clicked"], "title": "A product"})
     products.to_csv(tmp_path / "products.csv", index=False)
@@ -96,7 +81,7 @@ def test_a_catalogue_is_stored_with_the_model(local_ray, run, log, tmp_path):
         assert "products.csv" in said
 
 
-def test_a_clearly_worse_version_is_held_back_unless_forced(local_ray, run, log, tmp_path):
+def test_a_clearly_worse_version_is_held_back_unless_forced(training_here, run, log, tmp_path):
     model, truncated = tmp_path / "m", tmp_path / "truncated.csv"
     pd.read_csv(log).head(120).to_csv(truncated, index=False)
     assert run("train", log, "--out", model, "--model", "s-pop")[0] == 0

@@ -71,6 +71,7 @@ def two_nodes(folder):
     venv.create(folder / "python", symlinks=True)
     [packages] = (folder / "python").glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))  # whose own .pth files are not read
+    (packages / "garbage.pth").write_text("import gc; gc.set_threshold(100_000)")  # a hundred processes start sooner
     with new_machine(folder / "head") as head, head.neighbour(folder / "second", SECOND_ADDRESS) as second:
         (head.home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks which cloud it is on
         variables = dict(re.findall(r"--env (\w+)=(\S+)", " ".join(CONFIG["docker"]["run_options"])))

@@ -27,7 +27,7 @@ def test_metrics_of_two_lists():
     assert (tally.examples, tally.unknown_targets) == (6, 1)
 
 
-def test_users_sets_train_evaluate_and_answer_for_a_user(local_ray, tmp_path):
+def test_users_sets_train_evaluate_and_answer_for_a_user(training_here, tmp_path):
     random = np.random.default_rng(0)
     rows = [(f"u{user}", f"{user % 8}/{item}") for user in range(240) for item in random.permutation(12)[:9]]
     pairs = pd.DataFrame(rows, columns=["user_id", "item_id"])

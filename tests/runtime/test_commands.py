@@ -5,9 +5,12 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
+from nextclick.logs.synthetic import shop_log
 from nextclick.recommender.folder import load
 from runtime.machine import ADDRESS, Machine
-from support import cycle_sessions, publish_small_model
+from support import prepare_in_process, publish_small_model, train_in_process
 
 NEXTCLICK = (sys.executable, "-m", "nextclick")
 SESSION = ["007", "008"]
@@ -24,14 +27,21 @@ def ask(machine: Machine, url: str, token: str = "none") -> dict:
     return json.loads(machine.output_of(sys.executable, "-c", CLIENT, url, body, f"Bearer {token}"))
 
 
-def test_training_on_two_workers_keeps_to_loopback(machine: Machine, tmp_path: Path) -> None:
+def test_two_workers_train_as_well_as_one_and_keep_to_loopback(machine: Machine, tmp_path: Path) -> None:
     log, model = tmp_path / "clicks.csv", tmp_path / "model"
-    rows = (f"{number},{item}\n" for number, session in enumerate(cycle_sessions()) for item in session)
-    log.write_text("session_id,item_id\n" + "".join(rows))
-    options = ["--model", "stamp", "--set", "epochs=1", "--set", "min_steps=4", "--workers", "2", "--out", model]
-    training = machine.start(*NEXTCLICK, "train", log, *options, MPLCONFIGDIR=str(tmp_path / "fonts"))
+    shop_log(3000).to_csv(log, index=False)
+    settings = {"dim": 16, "negatives": 128, "epochs": 5, "learning_rate": 0.01, "warm_epochs": 1, "min_steps": 24}
+    settings["dropout"] = 0  # which each worker would draw by itself
+    one = train_in_process(prepare_in_process(log, tmp_path / "data"), model, "stamp", settings)
+    options = [*(f"--set={name}={value}" for name, value in settings.items()), "--model=stamp", "--workers=2"]
+    training = machine.start(*NEXTCLICK, "train", log, "--out", model, *options, MPLCONFIGDIR=str(tmp_path / "fonts"))
     assert training.wait() == 0, training.stderr
-    assert load(model).card.model == "stamp"
+    assert "workers: 2 on 1 node" in training.stderr
+    two = load(model)
+    assert (one.version, two.version) == (1, 2)
+    assert one.card.test.metrics["HR@20"] > 0.6
+    assert two.card.test.metrics["HR@20"] == pytest.approx(one.card.test.metrics["HR@20"], abs=0.04)
+    assert [epoch.loss for epoch in two.card.epochs] == pytest.approx([e.loss for e in one.card.epochs], rel=0.05)
     training.assert_kept_to_loopback()
     machine.assert_nothing_left()
 

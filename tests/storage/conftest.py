@@ -14,7 +14,7 @@ from support import eventually
 _PORTS = [f"{part}.port{grpc}" for part in ("master", "volume", "filer", "s3") for grpc in ("", ".grpc")]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3_server(tmp_path_factory):
     """SeaweedFS, on loopback, at the endpoint that tests/conftest.py has put in the environment."""
     if not (weed := shutil.which("weed")):

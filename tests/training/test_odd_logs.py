@@ -5,7 +5,7 @@ import pytest
 
 import nextclick
 from nextclick.errors import UserError
-from support import cycle_sessions, frame_of, train_in_process
+from support import cycle_sessions, frame_of, small_settings, train_in_process
 
 BRIEF = {"dim": 16, "epochs": 1, "warm_epochs": 1, "ranker_epochs": 1, "ranker_examples": 2000}
 
@@ -44,7 +44,7 @@ def test_each_known_layout_trains(local_ray, tmp_path, header, row, options):
     times = pd.date_range("2026-01-01", periods=len(clicks), freq="min")
     clicks = clicks.assign(iso=times.strftime("%FT%T.000Z"), milliseconds=times.as_unit("ms").astype(int))
     (tmp_path / "log").write_text("\n".join([header, *(row.format(**click) for click in clicks.to_dict("records"))]))
-    model = trained(tmp_path / "log", tmp_path, {"dim": 16}, **options)
+    model = trained(tmp_path / "log", tmp_path, small_settings("two-stage"), **options)
     assert model.recommend(["009", "010"], 1)[0].item_id == "011"
 
 

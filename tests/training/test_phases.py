@@ -74,18 +74,20 @@ def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path, name, inte
         if progress.result and progress.activity.startswith(interrupted):
             raise KeyboardInterrupt
 
-    job = Job(dataset, name, small_settings(name), checkpoint=tmp_path / "checkpoint")
+    settings = small_settings(name, min_steps=4)
+    job = Job(dataset, name, settings, checkpoint=tmp_path / "checkpoint")
     with pytest.raises(KeyboardInterrupt):
         Training(job, watcher=interrupt).complete()
     reports = []
-    resumed, whole = Training(job, watcher=reports.append), Training(Job(dataset, name, small_settings(name)))
+    resumed, whole = Training(job, watcher=reports.append), Training(Job(dataset, name, settings))
     assert resumed.complete().test == whole.complete().test
     assert not any(report.activity.startswith("fit, epoch 1/") for report in reports)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
 
 
 def test_another_seed_gives_another_model(dataset, tmp_path):
-    first, second = (train_in_process(dataset, tmp_path / "m", "two-stage", seed=seed) for seed in (1, 2))
+    settings = small_settings("two-stage", epochs=1, min_steps=2, ranker_epochs=0)
+    first, second = (train_in_process(dataset, tmp_path / "m", "two-stage", settings, seed=seed) for seed in (1, 2))
     assert not torch.equal(first.model.item_embedding.weight, second.model.item_embedding.weight)
 
 
@@ -170,7 +172,7 @@ import sys, pathlib
 sys.modules["ray"] = None
 import nextclick
 from nextclick.training.phases import Dataset, Job, Training
-training = Training(Job(Dataset.open(pathlib.Path({str(dataset.path)!r})), "two-stage", {{}}))
+training = Training(Job(Dataset.open(pathlib.Path({str(dataset.path)!r})), "two-stage", {small_settings("two-stage")}))
 training.publish(pathlib.Path("m"), training.complete())
 print(nextclick.load("m").recommend(["010"], 1)[0].item_id)
 """

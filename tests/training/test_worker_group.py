@@ -9,15 +9,16 @@ from nextclick.training.phases import Job, Training
 from nextclick_models.training.workers import WorkerGroup
 from support import cycle_sessions, small_settings, write_dataset
 
+SHORT = {"epochs": 1, "min_steps": 6}
 ONE_STEP = {"dropout": 0, "epochs": 1, "min_steps": 1, "batch_size": 2000}
 JOBS = {
-    "sampled": ("lessr", small_settings("lessr", epochs=1)),
-    "two-stage": ("two-stage", small_settings("two-stage", epochs=1)),
-    **{name: (name, small_settings(name, epochs=1)) for name in ("gcrnn", "narm", "stamp", "gru")},
-    "uneven shares": ("lessr", small_settings("lessr", epochs=1, batch_size=3, layers="E")),
-    "users": ("gag", small_settings("gag", epochs=1)),
-    "alternating": ("mtd", small_settings("mtd", epochs=1, graph_task="alternate", graph_steps=3)),
-    "summed": ("mtd", small_settings("mtd", epochs=1, graph_task="summed")),
+    "sampled": ("lessr", small_settings("lessr", **SHORT)),
+    "two-stage": ("two-stage", small_settings("two-stage", **SHORT)),
+    **{name: (name, small_settings(name, **SHORT)) for name in ("gcrnn", "narm", "stamp", "gru")},
+    "uneven shares": ("lessr", small_settings("lessr", batch_size=3, layers="E", **SHORT)),
+    "users": ("gag", small_settings("gag", **SHORT)),
+    "alternating": ("mtd", small_settings("mtd", graph_task="alternate", graph_steps=3, **SHORT)),
+    "summed": ("mtd", small_settings("mtd", graph_task="summed", **SHORT)),
     "whole graph": ("dgcn-hn", {"epochs": 1, "warm_epochs": 1}),
     "one full step": ("sr-gnn", small_settings("sr-gnn", loss="full", **ONE_STEP)),
     "one sampled step": ("sr-gnn", small_settings("sr-gnn", **ONE_STEP)),
@@ -38,7 +39,7 @@ def work(rank, dataset, folder):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workers")
-    sessions = [session[:3] for session in cycle_sessions(400) if len(session) > 2]  # so that batches split evenly
+    sessions = [session[:3] for session in cycle_sessions(200) if len(session) > 2]  # so that batches split evenly
     dataset = write_dataset(folder / "data", sessions, [f"u{n % 7}" for n in range(len(sessions))])
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GLOO_SOCKET_IFNAME", "lo")
