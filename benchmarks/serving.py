@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
-import psutil
+import numpy as np
 from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
@@ -33,7 +33,7 @@ from nextclick.serving.startup import LOGGING, run_application, start_serve
 from runs import row, split_folder
 
 SECONDS = 5
-ROUNDS = 2  # of each server in turn, so that a machine that drifts shows
+TURNS, TURN_SECONDS = 10, 3
 PREFIXES = split_prefixes(split_folder("diginetica"))
 STATELESS = [request("/v1/recommend", {"items": prefix}) for prefix in PREFIXES]
 
@@ -166,29 +166,32 @@ def online(model: Path) -> None:
 
 
 def logging(model: Path) -> None:
-    """Five lists for each session, and all sessions are in an experiment. Nearly all get the model."""
+    """Logged requests and previews, which are not logged, take short turns on one server, so that drift cancels.
 
-    def server_seconds() -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in psutil.Process().children(recursive=True))
+    There are five lists for each session, and all sessions are in an experiment. Nearly all get the model.
+    """
 
-    def requests() -> Iterator[bytes]:
+    def requests(in_session: bool, preview: bool) -> Iterator[bytes]:
         for number, prefix in zip(count(), cycle(PREFIXES)):
             session = (number // 1000 * 200 + number % 200) * 2654435761 % 2**32
-            yield request("/v1/recommend", {"session_id": f"{session:x}", "items": prefix})
+            who = {"session_id": f"{session:x}"} if in_session else {}
+            yield request("/v1/recommend", {"items": prefix, "preview": preview, **who})
 
-    row("Server", "Request", "Requests a second", "CPU for each, µs", "Lists logged", "Dropped")
-    for is_online in [False, True] * ROUNDS:
-        with copy_of(model) as folder, running(folder, port=0, online=is_online, holdout_share=0.001) as url:
-            time.sleep(3 * SECONDS)  # the learner loads its model
-            for kind, stream in [("Plain", cycle(STATELESS)), ("In a session", requests())]:
-                flat_out(url, stream, 2)
-                before = server_seconds()
-                result = flat_out(url, stream, 3 * SECONDS)
-                cost = 1e6 * (server_seconds() - before) / result.statuses["200"]
-                results = httpx.get(f"{url}/v1/results", trust_env=False, timeout=60).json()
-                logged = sum(arm["lists"] for arm in results["arms"])
-                name = "With `--online`" if is_online else "Without"
-                row(name, kind, f"{result.rate:,.0f}", f"{cost:.0f}", f"{logged:,}", results["dropped_lists"])
+    row("Request", "Previews a second", "Logged", "Cost, ± its standard error", "Lists logged", "Dropped")
+    with copy_of(model) as folder, running(folder, port=0, online=True, holdout_share=0.001) as url:
+        time.sleep(3 * SECONDS)  # the learner loads its model
+        for kind, in_session in [("Plain", False), ("In a session", True)]:
+            previews, logged = requests(in_session, True), requests(in_session, False)
+            rates = []
+            for _ in range(TURNS):
+                rates.append([flat_out(url, stream, TURN_SECONDS).rate for stream in (previews, logged)])
+                time.sleep(1)  # the last lists are stored, which must not count against the previews
+            without, with_log = np.array(rates).T
+            costs = 1 - with_log / without
+            results = httpx.get(f"{url}/v1/results", trust_env=False, timeout=60).json()
+            lists = sum(arm["lists"] for arm in results["arms"])
+            cost = f"{costs.mean():.1%} ± {costs.std(ddof=1) / TURNS**0.5:.1%}"
+            row(kind, f"{without.mean():,.0f}", f"{with_log.mean():,.0f}", cost, f"{lists:,}", results["dropped_lists"])
 
 
 def requests_of_each_kind(model: Path) -> None:
