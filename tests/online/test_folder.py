@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from itertools import count
 
+import pandas as pd
 import pytest
 from safetensors.torch import save
 
@@ -101,6 +102,19 @@ def test_a_crash_at_any_write_leaves_each_event_to_exactly_one_update(trained, t
         assert len(list((folder / "online").glob("*reservoir*"))) == 1
         assert len(list(folder.glob("parts/*weights*"))) == is_patched
     assert surviving_writes >= 5
+
+
+@pytest.mark.parametrize("name", ["item-knn", "stamp"])
+def test_a_promoted_model_without_a_catalogue_gets_the_main_models(tmp_path, name):
+    ids = [*map(sku, range(60)), "unclicked"]
+    products = pd.DataFrame({"item_id": ids, "title": ids, "available": [item != "011" for item in ids]})
+    train_in_process(write_dataset(tmp_path / "data", cycle_sessions(), catalogue=products), tmp_path / "shop", "pop")
+    assert "011" in dict(publish_small_model(tmp_path / "challenger", name).recommend(["010"]))
+    nextclick.promote(tmp_path / "shop", tmp_path / "challenger")
+    winner = nextclick.load(tmp_path / "shop")
+    found = winner.recommend(["010"], fields=["title"])
+    assert (winner.card.model, "011" in dict(found), winner.knows("unclicked")) == (name, False, True)
+    assert [fields["title"] for fields in found.fields] == list(dict(found))
 
 
 @pytest.mark.parametrize("ahead", ["main", "challenger"])

@@ -82,7 +82,7 @@ def test_a_field_reads_a_value_in_its_own_way(shop, where, expected):
         ({"max_per": {"tags": 1}}, "'tags' holds lists"),
         ({"where": {"price": "cheap"}}, "holds numbers, so it cannot be compared with 'cheap'"),
         ({"where": {"size": {"min": 41}}}, "'size' holds text"),
-        ({"where": {"price": {"least": 3}}}, "no option where.price.least"),
+        ({"where": {"price": {"least": 3}}}, "where.price: A condition takes min, max and not. There is no least"),
         ({"where": {"price": float("nan")}}, "where.price: A value is"),
         ({"where": {"price": None}}, "A condition is"),
         ({"where": "price > 3"}, "where: Input should be a valid dictionary"),

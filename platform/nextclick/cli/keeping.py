@@ -35,8 +35,11 @@ def forget(
 ) -> None:
     """Erase a person from the event log, the logged lists and every stored version. Works while serving."""
     erased = nextclick.forget(model, user=user or (), session=session or (), event_log=event_log, challenger=challenger)
-    print(f"Erased {erased.events:,} events and {erased.lists:,} lists, and rewrote {erased.versions:,} versions.")
-    print("Their share of the items' counts and of the shared weights remains until the next training run.")
+    if erased.events or erased.lists or erased.versions:
+        print(f"Erased {erased.events:,} events and {erased.lists:,} lists, and rewrote {erased.versions:,} versions.")
+        print("Their share of the items' counts and of the shared weights remains until the next training run.")
+    else:
+        print("Nothing that is stored has this id. Check its spelling. From now on it is kept out.")
     for note in erased.notes:
         print(note, file=sys.stderr)
 

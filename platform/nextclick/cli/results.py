@@ -35,7 +35,8 @@ def results(
 def print_results(found: Results, by: Breakdown = "scenario") -> None:
     since = f" since {found.since}" if found.since else ""
     if found.arms:
-        print(f"Credited to lists{since}:\n")
+        scope = ", in and outside experiments" if found.experiment else ""
+        print(f"Credited to lists{since}{scope}:\n")
         _print_totals("Arm", [(arm.name, arm) for arm in found.arms])
         _print_breakdown(found, by)
         shop = found.shop
@@ -45,6 +46,9 @@ def print_results(found: Results, by: Breakdown = "scenario") -> None:
         )
     else:
         print(f"No list has been served{since or ' yet'}.")
+    if found.earlier_experiments:
+        before = max(found.earlier_experiments, key=lambda experiment: experiment.number)
+        print(f"\n{textwrap.fill(f'Experiment {before.number}, which has ended: {before.verdict}', _WIDTH)}")
     if found.experiment:
         _print_experiment(found.experiment)
     for warning in found.warnings:

@@ -54,6 +54,7 @@ class Answerer:
 
     def answer(self, queries: Sequence[Query]) -> list[Recommendations]:
         """Each query has passed `check`."""
+        queries = [query.of_its_basket() for query in queries]
         prefixes, scenarios = self._prefixes(queries), [query.effective_scenario for query in queries]
         plain: dict[int, Filter] = {}
         builders: dict[int, ListBuilder] = {}

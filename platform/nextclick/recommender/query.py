@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from nextclick.recommender.rules.schema import Rules
 from nextclick.recommender.scenarios.names import DEFAULT_SCENARIO, Scenario
+from nextclick_models.clicks import Kind
 
 DEFAULT_K = 20
 
@@ -23,6 +24,19 @@ class Query(NamedTuple):
     @property
     def effective_scenario(self) -> Scenario:
         return "home" if self.scenario == "product" and not self.items else self.scenario
+
+    def of_its_basket(self) -> "Query":
+        """A cart's query without what its session only viewed. One with no cart and no purchase stays as it is."""
+        kinds = self.columns.get("kind", ()) if self.scenario == "cart" else ()
+        if not (places := [place for place, kind in enumerate(kinds) if kind in (Kind.CART, Kind.PURCHASE)]):
+            return self
+        columns = {name: [values[place] for place in places] for name, values in self.columns.items()}
+        return self.about([self.items[place] for place in places], columns)
+
+    def about(self, items: Sequence[str], columns: Mapping[str, Sequence[float]]) -> "Query":
+        """With these clicks in place of its own, which still count as seen."""
+        exclude = [*self.exclude, *self.items] if self.exclude_seen else self.exclude
+        return self._replace(items=items, columns=columns, exclude=exclude)
 
 
 class Recommendation(NamedTuple):

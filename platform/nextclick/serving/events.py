@@ -34,7 +34,10 @@ class EventReader:
             if not meaning.is_known:
                 counts.totals["unknown_type_events"] += 1
                 counts.note_unknown_types([name])
-            ids = event.session_id, event.item_id, event.event_id, event.user_id
+            event_id = event.event_id
+            if event_id and meaning.code == Kind.PURCHASE:  # the lines of an order often share its id
+                event_id = f"{event_id}/{event.item_id}"
+            ids = event.session_id, event.item_id, event_id, event.user_id
             events.append(Event(*ids, time, now, int(meaning.code), event.value, event.recommendation_id))
         return events
 

@@ -8,7 +8,7 @@ from nextclick.errors import UserError
 from nextclick.evaluation.breakdown import BREAKDOWN
 from nextclick.online.links import Links
 from nextclick.recommender.contest import read_contest
-from nextclick.recommender.folder import load, naming_damage, write_version
+from nextclick.recommender.folder import load, naming_damage, version_files, write_version
 from nextclick.recommender.removing import remove_expired
 from nextclick.recommender.reports import keep_report, renumbered, show_report
 from nextclick.recommender.stored import Files, StoredVersion
@@ -19,6 +19,7 @@ from nextclick.recommender.versions import (
     Promotion,
     locked,
     read_current,
+    read_item_table,
     trained_version,
     version_folder,
     write_current,
@@ -66,7 +67,7 @@ def promote(
 def _with_challenger(folder: Location, current: Current, challenger: Location) -> Current:
     """Copies its current version, with its place in the event log. Nothing is committed yet."""
     theirs = read_current(challenger)
-    card = load(challenger, theirs.version).card  # a damaged one must not become current
+    winner = load(challenger, theirs.version)  # a damaged one must not become current
     latest = StoredVersion(challenger, theirs.version)
     trained = StoredVersion(challenger, trained_version(challenger, theirs.version))
     with naming_damage(latest):
@@ -74,7 +75,11 @@ def _with_challenger(folder: Location, current: Current, challenger: Location) -
         files |= {name: latest.whole(name) for name in latest.parts}
     of_training = {name: getattr(trained.card, name) for name in ("test", "rule", "epochs", "seconds")}
     origin = {"promoted_from": str(challenger), "trained_at": trained.card.trained_at or trained.card.published}
-    card = card.model_copy(update={"events": None, "held_back": None} | of_training | origin)
+    if not winner.item_table.has_catalogue and (catalogue := read_item_table(folder, current.version)).has_catalogue:
+        # It was served with the main model's, and without that it would offer what is sold out.
+        stocked = winner.with_catalogue(catalogue.renumbered([]))
+        files |= version_files(stocked.model, stocked.item_table, stocked.users.ids)
+    card = winner.card.model_copy(update={"events": None, "held_back": None} | of_training | origin)
     version = write_version(folder, card, Files(files), current)
     if (report := version_folder(challenger, trained.version) / REPORT).exists():
         keep_report(folder, version, renumbered(report.read_bytes(), trained.version, version))

@@ -23,13 +23,15 @@ def query_of(request: RecommendRequest, placements: Placements) -> Query:
 
 
 def in_session(query: Query, session: LiveSession) -> Query:
-    """The live session's clicks come before the query's own."""
+    """The live session's clicks come before the query's own. But the items of a cart's query are the whole cart."""
     whole = session.followed_by(query.items)
-    return query._replace(items=whole.items, user_id=query.user_id or whole.user, columns=whole.columns)
+    joined = query._replace(items=whole.items, user_id=query.user_id or whole.user, columns=whole.columns)
+    return joined.about(query.items, query.columns) if query.scenario == "cart" and query.items else joined
 
 
 def for_bestsellers(query: Query) -> Query:
     """The holdout's list: the most clicked items under the same rules, without what the page is about."""
+    query = query.of_its_basket()
     shown = {"cart": query.items, "product": query.items[-1:], "similar": query.items[-1:]}.get(query.scenario, ())
     rules = query.rules or NO_RULES
     if rules.one_variant is None and query.scenario != "next-click":

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import BaseModel, Discriminator, Field, GetPydanticSchema, Tag, ValidationError, model_validator
 from pydantic_core import core_schema
 
-from nextclick.errors import UserError
+from nextclick.errors import UserError, steps_to
 from nextclick.recommender.vocabulary import MAX_ID_LENGTH, JsonId
 
 MAX_CONDITIONS = 20  # in one `where`
@@ -61,6 +61,13 @@ class Limits(_Part, serialize_by_alias=True):
     min: Value | None = None
     max: Value | None = None
     not_: Annotated[_One | _Several, _by_shape("Give a value, or a list of values")] | None = Field(None, alias="not")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_limits(cls, given: object) -> object:
+        if isinstance(given, Mapping) and (unknown := given.keys() - {"min", "max", "not"}):
+            raise ValueError(f"A condition takes min, max and not. There is no {min(map(str, unknown)):.60}")
+        return given
 
 
 Condition = Annotated[
@@ -186,7 +193,7 @@ def _text(value: Value) -> str:
 
 
 def _problem(problem: Mapping[str, Any]) -> str:
-    path = ".".join(str(step) for step in problem["loc"] if step not in ("(object)", "(value)", "(list)"))
+    path = ".".join(steps_to(problem["loc"]))
     if problem["type"] == "extra_forbidden":
         return f"There is no option {path}"
     return ": ".join(filter(None, [path, problem["msg"].removeprefix("Value error, ")]))
