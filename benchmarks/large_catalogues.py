@@ -3,7 +3,7 @@
 import argparse
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
@@ -15,8 +15,6 @@ import torch
 
 import nextclick
 from generated import write_log
-from nextclick.datasets.folder import Dataset
-from nextclick.evaluation.protocol import NextClickSet
 from nextclick.experiments.latency import median_milliseconds
 from nextclick.items.table import ItemTable
 from nextclick.recommender.card import ModelCard
@@ -28,12 +26,12 @@ from nextclick_models.index.scan import scan_table
 from nextclick_models.index.subset import ItemSubset
 from nextclick_models.index.table import Table
 from nextclick_models.registry import MODELS, model_type
-from nextclick_models.sessions import Prefixes, Sessions
+from nextclick_models.sessions import Sessions
 from nextclick_models.vector_model import SearchSettings, VectorModel
 from runs import row
 
 SMALL, SERVED = 2000, 200_000
-CALLS = 300
+CALLS, TURNS = 300, 5
 LEARNED_SESSIONS = 2000
 
 
@@ -75,20 +73,26 @@ def prefixes_for(items: int) -> list[list[str]]:
 
 
 def calls(names: list[str], items: int) -> None:
-    def timed(name: str, size: int) -> Iterator[float]:
+    """The two sizes take turns, so that a machine that drifts slows both."""
+
+    def cases(name: str, size: int) -> Iterator[list[Callable[[], object]]]:
         model, prefixes = made_up(name, size), prefixes_for(size)
-        cases = [(model, 20), (model, 200)]
+        asked = [(model, 20), (model, 200)]
         for in_stock in int(0.15 * size), size // 100, 30:
             stock = {"item_id": model.items.ids, "available": np.random.default_rng(0).permutation(size) < in_stock}
-            cases.append((model.with_catalogue(ItemTable.from_fields(stock)), 20))
-        for own, k in cases:
+            asked.append((model.with_catalogue(ItemTable.from_fields(stock)), 20))
+        for own, k in asked:
             own.recommend(prefixes[0], k)
-            yield median_milliseconds(partial(own.recommend, prefix, k) for prefix in prefixes)
+            yield [partial(own.recommend, prefix, k) for prefix in prefixes]
+
+    def in_turns(*sizes: list[Callable[[], object]]) -> np.ndarray:
+        turns = [[median_milliseconds(own[turn::TURNS]) for own in sizes] for turn in range(TURNS)]
+        return np.median(turns, axis=0)
 
     print(f"Milliseconds for a call with {SMALL:,} items, and with {items:,}.\n")
     row("Model", "k = 20", "k = 200", "15% in stock", "1% in stock", "30 in stock", "Greatest ratio")
     for name in names:
-        small, large = np.array(list(timed(name, SMALL))), np.array(list(timed(name, items)))
+        small, large = np.transpose(list(map(in_turns, cases(name, SMALL), cases(name, items))))
         row(f"`{name}`", *map("{:.2f} / {:.2f}".format, small, large), f"{(large / small).max():.1f}")
 
 
@@ -139,12 +143,12 @@ class Enlarged(VectorModel[SearchSettings]):
         return self.table.biases
 
 
-def accuracy(trained: Model, dataset: Dataset, items: int, examples: int) -> None:
-    """By vectors alone. The model must not have learned the test period. A filter always passes the targets."""
-    known = Size(min(trained.item_count, dataset.manifest.periods["validation"].items))
-    batches = list(NextClickSet.within(known, dataset, "test", examples).batches())
-    prefixes, targets = Prefixes.join([own for own, _ in batches]), np.concatenate([own for _, own in batches])
-    prefixes, targets = prefixes[prefixes.lengths > 0], targets[prefixes.lengths > 0]
+def accuracy(recommender: Recommender, test: Path, items: int, examples: int) -> None:
+    """By vectors alone, on sessions that the model has not learned. A filter always passes the targets."""
+    sessions = pd.read_parquet(test).astype(str).groupby("session_id", sort=False)["item_id"].agg(list)
+    prefixes, targets = Sessions.of([own for ids in sessions if (own := recommender.items.known(ids))]).examples()
+    rows = np.sort(np.random.default_rng(0).permutation(len(targets))[:examples])
+    trained, prefixes, targets = recommender.model, prefixes[rows], targets[rows]
     queries, started = trained.queries(prefixes), time.process_time()
     model = Enlarged(trained, max(items, trained.item_count))
     seconds = time.process_time() - started
@@ -152,7 +156,7 @@ def accuracy(trained: Model, dataset: Dataset, items: int, examples: int) -> Non
     row("Items that pass", "HR@20 by the scan", "By the index", "Of the scan's lists found")
     for share in 1, 0.15, 0.01:
         passes = np.random.default_rng(0).random(model.item_count) < share
-        passes[targets[targets >= 0]] = True
+        passes[targets] = True
         among = ItemSubset.from_mask(passes)
         exact = among.items[scan_table(model.table.part(torch.from_numpy(among.items)), queries, 20, None).items]
         found = model.search(queries, 20, None if share == 1 else among).items
@@ -165,8 +169,8 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["calls", "serving", "accuracy"])
     parser.add_argument("--only", type=re.compile, default="", help="a pattern for the models' names")
     parser.add_argument("--items", type=int, default=10**6, help="for calls and accuracy")
-    parser.add_argument("--model", type=Path, help="for accuracy: trained on --dataset with --no-refit")
-    parser.add_argument("--dataset", type=Path, help="a prepared one")
+    parser.add_argument("--model", type=Path, help="for accuracy: a model folder")
+    parser.add_argument("--test", type=Path, help="for accuracy: the test file of the split that it was trained on")
     parser.add_argument("--examples", type=int, default=10_000)
     arguments = parser.parse_args()
     chosen = list(filter(arguments.only.search, MODELS))
@@ -176,5 +180,4 @@ if __name__ == "__main__":
         case "serving":
             serving([name for name in chosen if model_type(name).has_vectors])
         case _:
-            source = nextclick.load(arguments.model).model
-            accuracy(source, Dataset.open(arguments.dataset), arguments.items, arguments.examples)
+            accuracy(nextclick.load(arguments.model), arguments.test, arguments.items, arguments.examples)

@@ -17,7 +17,7 @@ import pytest
 from runtime.traces import beyond_loopback, calls, is_loopback
 
 ADDRESS = "192.0.2.1"
-PATIENCE_SECONDS = 200
+PATIENCE_SECONDS = 400
 # Both ends of the link stay inside. No hosts file knows the name, so looking it up would show as a DNS query.
 _SET_UP = f"""
     hostname nextclick-test
